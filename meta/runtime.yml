@@ -1,0 +1,12 @@
+---
+requires_ansible: ">=2.17.0"
+action_groups:
+  cluster:
+    - gpu_mode
+    - gpu_node_info
+plugin_routing:
+  modules:
+    gpu_mode:
+      action_plugin: gpufleet.core.live
+    gpu_node_info:
+      action_plugin: gpufleet.core.live

@@ -1,0 +1,7 @@
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options: {}
+notes:
+  - Besides its own fields, the module returns the collection's common result, which C(docs/results.md) describes -
+    C(schema), C(ok), C(cluster), C(plan_id), C(bundle), C(vms), C(nodes) and C(findings). It fails unless C(ok).
+"""

@@ -1,0 +1,1 @@
+"""Talking to the cluster. Knows nothing of what a label means."""

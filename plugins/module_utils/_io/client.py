@@ -1,0 +1,281 @@
+"""The one cluster client: discovery, paging, watches, logs, retries and errors."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
+
+import urllib3
+from kubernetes.client import ApiClient
+from kubernetes.client.exceptions import ApiException
+from openshift.dynamic import DynamicClient
+
+from .._model.objects import Raw, dig
+from .._model.snapshot import LogKey
+from .connection import configure
+from .errors import ApiError
+from .resources import ACCESS_REVIEWS, PODS, Resource
+
+FIELD_MANAGER = "gpufleet"
+PAGE_SIZE = 500
+LOG_LINES, LOG_BYTES = 400, 256 * 1024
+TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError)
+
+_CONNECT_TIMEOUT, _READ_TIMEOUT = 10, 70
+_WATCH_SECONDS = 60
+# A server that never answered is probably the wrong one. One that did is probably restarting.
+_FIRST_CONTACT_PATIENCE, _PATIENCE = 3.0, 120.0
+_RETRIED = (0, 429, 500, 502, 503, 504)
+# While it starts, an API server denies requests until it has loaded its RBAC rules.
+_STARTUP_DENIALS = 10.0
+
+
+class Cluster:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self._connect()
+        self._answered = False
+        self._last_outage = float("-inf")
+        self._clock_offset = 0.0
+        self._list_versions: dict[Resource, str] = {}
+        self.before_write: Callable[[], None] = lambda: None
+        """Called before every attempt at a write; it raises if the run may no longer write."""
+        self.pause: Callable[[float], None] = time.sleep
+        """Waits between attempts; it raises if the run is cancelled meanwhile."""
+
+    def _connect(self) -> None:
+        self.configuration, self._name = configure(self._options)
+        # The stock discoverer caches on disk, where it goes stale, and costs a request for each API group.
+        self._dynamic = DynamicClient(ApiClient(self.configuration), discoverer=lambda *_: None)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def now(self) -> float:
+        """The API server's time."""
+        return time.time() + self._clock_offset
+
+    @cached_property
+    def _served(self) -> dict[str, str]:
+        groups = self.request("GET", "/apis", "discover the cluster's APIs").get("groups") or ()
+        return {"": "v1"} | {group["name"]: group["preferredVersion"]["version"] for group in groups}
+
+    def serves(self, resource: Resource) -> bool:
+        return resource.group in self._served
+
+    def path(self, resource: Resource, name: str = "", namespace: str = "") -> str:
+        version = resource.version or self._served[resource.group]
+        root = f"/apis/{resource.group}/{version}" if resource.group else "/api/v1"
+        return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", resource.plural, name)))
+
+    def list(self, resource: Resource, namespace: str = "", **query: str) -> Iterator[Raw]:
+        """Each page is fetched while the one before it is parsed."""
+        if not self.serves(resource):
+            return
+        path, action = self.path(resource, namespace=namespace), f"list {resource}"
+
+        def fetch(token: str) -> bytes:
+            paging = {"limit": PAGE_SIZE, "continue": token} if token else {"limit": PAGE_SIZE}
+            return bytes(self._send("GET", path, action, query=query | paging))
+
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                page = json.loads(fetch(""))
+            except ApiError as error:
+                if error.status == 404:  # The group is there, but not this kind.
+                    return
+                raise
+            if not namespace and not query:
+                self._list_versions[resource] = page["metadata"].get("resourceVersion", "")
+            while token := page["metadata"].get("continue"):
+                upcoming = pool.submit(fetch, token)
+                yield from page.pop("items") or ()
+                page = json.loads(upcoming.result())
+            yield from page.get("items") or ()
+
+    def listed_version(self, resource: Resource) -> str | None:
+        """Where a watch must start in order to continue the last full list."""
+        return self._list_versions.get(resource)
+
+    def get(self, resource: Resource, name: str, namespace: str = "") -> Raw | None:
+        if not self.serves(resource):
+            return None
+        try:
+            return self.request("GET", self.path(resource, name, namespace), f"get {resource} {name}")
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def create(self, resource: Resource, body: Raw, namespace: str = "") -> Raw:
+        return self.write("POST", self.path(resource, namespace=namespace), f"create {resource}", body)
+
+    def patch(self, resource: Resource, name: str, patch: Raw, namespace: str = "", **query: str) -> Raw:
+        """A JSON merge patch. `dryRun="All"` has the server validate it and store nothing."""
+        path = self.path(resource, name, namespace)
+        return self.write("PATCH", path, f"patch {resource} {name}", patch, final=(), **query)
+
+    def delete(self, resource: Resource, name: str, namespace: str = "", **preconditions: str) -> None:
+        """An object that is gone already, or no longer meets the preconditions, is no error."""
+        body = {"preconditions": preconditions} if preconditions else None
+        try:
+            self.write("DELETE", self.path(resource, name, namespace), f"delete {resource} {name}", body)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+
+    def write(
+        self, method: str, path: str, action: str, body: Raw | None, *, final: tuple[int, ...] = (), **query: str
+    ) -> Raw:
+        """`final` lists statuses that are an answer, not a reason to try again."""
+        query = query | {"fieldManager": FIELD_MANAGER} if method in ("POST", "PATCH") else query
+        data = self._send(method, path, action, body=body, query=query, final=final, guard=self.before_write)
+        return _object_in(data)
+
+    def request(self, method: str, path: str, action: str, body: Raw | None = None, **settings: Any) -> Raw:
+        return _object_in(self._send(method, path, action, body=body, **settings))
+
+    def allowed(self, verb: str, resource: Resource, namespace: str = "", subresource: str = "") -> bool:
+        attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
+        spec = {"resourceAttributes": attributes | {"namespace": namespace, "subresource": subresource}}
+        review = self.request("POST", self.path(ACCESS_REVIEWS), "check permissions", {"spec": spec})
+        return bool(dig(review, "status", "allowed"))
+
+    def watch(self, resource: Resource, version: str, namespace: str = "") -> Iterator[Raw]:
+        """Events until the server ends the watch. Raises ApiError: 410 if `version` is too old, 0 if cut off."""
+        query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
+        path, action = self.path(resource, namespace=namespace), f"watch {resource}"
+        for line in self._lines(path, action, query | {"timeoutSeconds": _WATCH_SECONDS}, _PATIENCE):
+            try:
+                event = json.loads(line)
+            except ValueError:
+                raise ApiError(0, action, "the stream was cut short") from None
+            if event["type"] == "ERROR":
+                raise ApiError(event["object"].get("code", 500), action, event["object"].get("message", ""))
+            yield event
+
+    def log(self, key: LogKey, *, lines: int = LOG_LINES, timestamps: bool = False) -> str:
+        """The end of a container's log. A node's kubelet may be down, so this does not insist."""
+        query = {"container": key.container, "tailLines": lines, "limitBytes": LOG_BYTES}
+        query |= {name: "true" for name, on in (("previous", key.previous), ("timestamps", timestamps)) if on}
+        path = self.path(PODS, f"{key.pod}/log", key.namespace)
+        data: bytes = self._send("GET", path, f"read the log of {key.pod}", query=query, patience=0)
+        return data.decode(errors="replace")
+
+    def follow_log(self, key: LogKey) -> Iterator[str]:
+        query = {"container": key.container, "tailLines": LOG_LINES, "follow": "true"}
+        lines = self._lines(self.path(PODS, f"{key.pod}/log", key.namespace), f"read the log of {key.pod}", query, 0)
+        return (line.decode(errors="replace") for line in lines)
+
+    def _lines(self, path: str, action: str, query: Mapping[str, Any], patience: float) -> Iterator[bytes]:
+        response = self._send("GET", path, action, query=query, stream=True, patience=patience)
+        rest = b""
+        try:
+            for chunk in response.stream(None if response.chunked else 1):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, lines)
+        except TRANSPORT_ERRORS as error:
+            raise ApiError(0, action, _plain(error)) from None
+        finally:
+            response.close()
+        if rest:
+            yield rest
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        action: str,
+        *,
+        final: tuple[int, ...] = (),
+        patience: float | None = None,
+        guard: Callable[[], None] | None = None,
+        **request: Any,
+    ) -> Any:
+        if patience is None:
+            patience = _PATIENCE if self._answered else _FIRST_CONTACT_PATIENCE
+        give_up, delay, logged_in_again = time.monotonic() + patience, 0.1, False
+        while True:
+            if guard:
+                guard()
+            try:
+                return self._attempt(method, path, action, **request)
+            except ApiError as error:
+                if error.status == 0:
+                    self._last_outage = time.monotonic()
+                if error.status == 401 and self._answered and not logged_in_again:
+                    logged_in_again = True
+                    self._connect()  # An exec plugin's token can expire earlier than it said.
+                    continue
+                starting = error.status in (401, 403) and time.monotonic() < self._last_outage + _STARTUP_DENIALS
+                transient = error.status in _RETRIED and error.status not in final
+                if not (transient or starting) or time.monotonic() + delay > give_up:
+                    raise
+            self.pause(delay)
+            delay = min(delay * 2, 2.0)
+
+    def _attempt(
+        self,
+        method: str,
+        path: str,
+        action: str,
+        *,
+        body: Raw | None = None,
+        query: Mapping[str, Any] | None = None,
+        stream: bool = False,
+        timeout: float = _READ_TIMEOUT,
+    ) -> Any:
+        try:
+            response = self._dynamic.request(
+                method,
+                path,
+                body=body,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json, */*", "User-Agent": FIELD_MANAGER},
+                content_type="application/merge-patch+json" if method == "PATCH" else "application/json",
+                serialize=False,
+                _request_timeout=(min(_CONNECT_TIMEOUT, timeout), timeout),
+            )
+            self._note_answer(response.headers.get("Date"))
+            return response if stream else response.data
+        except ApiException as error:
+            raise _api_error(error, action) from None
+        except TRANSPORT_ERRORS as error:
+            raise ApiError(0, action, _plain(error)) from None
+        except ValueError:
+            # The text of this error can quote the Authorization header.
+            raise ApiError(401, action, "the token or the server's address has characters that are not valid") from None
+
+    def _note_answer(self, date: str | None) -> None:
+        if not self._answered and date:
+            self._clock_offset = parsedate_to_datetime(date).timestamp() + 0.5 - time.time()
+        self._answered = True
+
+
+def _object_in(data: bytes) -> Raw:
+    try:
+        parsed = json.loads(data or b"{}")
+    except ValueError:
+        raise ApiError(0, "read the answer", "the server does not speak the Kubernetes API") from None
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _api_error(error: Any, action: str) -> ApiError:
+    try:
+        status = json.loads(error.body)
+    except (TypeError, ValueError):
+        status = {}
+    causes = tuple(cause.get("message", "") for cause in dig(status, "details", "causes") or ())
+    return ApiError(error.status or 0, action, dig(status, "message") or _plain(error.reason), causes)
+
+
+def _plain(error: object) -> str:
+    """Without urllib3's object addresses, and without a password in a proxy's URL."""
+    return re.sub(r"<[^>]*>:? ?|(?<=//)[^/@\s]*@", "", " ".join(str(error).split()))

@@ -1,0 +1,38 @@
+"""How a request to the cluster can fail."""
+
+from __future__ import annotations
+
+from .._rules.registry import FleetError, rule
+
+BAD_CONNECTION = rule(
+    "bad-connection-settings",
+    "No usable kubeconfig, K8S_AUTH_* variables or in-cluster account was found.",
+    "Set KUBECONFIG, or K8S_AUTH_HOST and K8S_AUTH_API_KEY, and check the context's name.",
+)
+UNREACHABLE = rule(
+    "server-unreachable",
+    "The API server did not answer, or its certificate could not be verified.",
+    "Check the server's address, the network, any proxy, and the CA certificate; then run the same command again.",
+)
+UNAUTHORIZED = rule(
+    "not-authenticated", "The API server rejected the credentials.", "Log in again, or renew the token or certificate."
+)
+FORBIDDEN = rule(
+    "permission-missing",
+    "The account lacks a permission that this job needs.",
+    "Bind the account to the role for this job in deploy/rbac.yml.",
+)
+REJECTED = rule(
+    "request-rejected",
+    "The API server, or an admission webhook, rejected a request.",
+    "Remove the cause that the server's message names, then run the same command again.",
+)
+
+
+class ApiError(FleetError):
+    """`status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, status: int, request: str, message: str, causes: tuple[str, ...] = ()) -> None:
+        self.status, self.message, self.causes = status, message, causes
+        kind = {0: UNREACHABLE, 401: UNAUTHORIZED, 403: FORBIDDEN}.get(status, REJECTED)
+        super().__init__(kind.finding(f"Cannot {request}: {message}", evidence=causes))

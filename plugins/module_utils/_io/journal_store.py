@@ -1,0 +1,90 @@
+"""Keep the journal in ConfigMaps in the operator's namespace.
+
+Records share a ConfigMap, so that closing one node and opening the next is one atomic write.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import TYPE_CHECKING
+
+from .._model.journal import Journal, Record, dump_record, identity, load_record
+from .errors import ApiError
+from .resources import CONFIGMAPS
+
+if TYPE_CHECKING:
+    from .client import Cluster
+
+PREFIX = "gpufleet-journal-"
+# A record is 1 to 3 kB, and a ConfigMap holds 1 MB.
+RECORDS_PER_CONFIGMAP = 200
+
+
+def read_journal(configmaps: Mapping[str, Mapping[str, str]]) -> Journal:
+    journal = Journal()
+    for name, data in configmaps.items():
+        for key, text in data.items() if name.startswith(PREFIX) else ():
+            try:
+                journal.put(load_record(json.loads(text)))
+            except (KeyError, TypeError, ValueError) as error:
+                journal.unreadable[f"{name}/{key}"] = str(error)
+    return journal
+
+
+def _key(record: Record) -> str:
+    kind, name = identity(record)
+    return f"{kind}.{re.sub(r'[^a-zA-Z0-9-]', '_', name)[:200]}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+class JournalStore:
+    """Use it only while holding the lock: it trusts that nobody else has written since `configmaps` was read."""
+
+    def __init__(self, cluster: Cluster, namespace: str, configmaps: Mapping[str, Mapping[str, str]]) -> None:
+        self._cluster, self._namespace = cluster, namespace
+        self._shards = {name: set(data) for name, data in configmaps.items() if name.startswith(PREFIX)}
+
+    def write(self, put: Iterable[Record] = (), drop: Iterable[Record] = ()) -> None:
+        values: dict[str, str | None] = {_key(record): None for record in drop}
+        values |= {_key(record): json.dumps(dump_record(record), separators=(",", ":")) for record in put}
+        after = {name: set(keys) for name, keys in self._shards.items()}
+        patches: dict[str, dict[str, str | None]] = {}
+        for key, text in values.items():
+            name = next((name for name, keys in after.items() if key in keys), None)
+            if text is not None:
+                name = name or _with_room(after)
+                after.setdefault(name, set()).add(key)
+            elif name:
+                after[name].discard(key)
+            if name:
+                patches.setdefault(name, {})[key] = text
+        for name, patch in patches.items():
+            self._write_shard(name, patch, after[name])
+
+    def _write_shard(self, name: str, patch: Mapping[str, str | None], keys: set[str]) -> None:
+        if not keys:
+            self._cluster.delete(CONFIGMAPS, name, self._namespace)
+            self._shards.pop(name, None)
+            return
+        if name in self._shards or not self._create(name, patch):
+            self._cluster.patch(CONFIGMAPS, name, {"data": patch}, self._namespace)
+        self._shards[name] = keys
+
+    def _create(self, name: str, data: Mapping[str, str | None]) -> bool:
+        metadata = {"name": name, "labels": {"app.kubernetes.io/managed-by": "gpufleet"}}
+        body = {"metadata": metadata, "data": {key: text for key, text in data.items() if text is not None}}
+        try:
+            self._cluster.create(CONFIGMAPS, body, self._namespace)
+        except ApiError as error:
+            if error.status != 409:  # A retry can meet the ConfigMap that its first attempt made.
+                raise
+            return False
+        return True
+
+
+def _with_room(shards: Mapping[str, set[str]]) -> str:
+    names = (f"{PREFIX}{number}" for number in count())
+    return next(name for name in names if len(shards.get(name, ())) < RECORDS_PER_CONFIGMAP)

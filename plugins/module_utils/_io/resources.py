@@ -1,0 +1,39 @@
+"""The kinds of object that the collection reads or writes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Resource(NamedTuple):
+    group: str
+    plural: str
+    version: str | None = None
+    """None for a custom resource, whose version is discovered."""
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+NODES = Resource("", "nodes", "v1")
+PODS = Resource("", "pods", "v1")
+EVENTS = Resource("", "events", "v1")
+CONFIGMAPS = Resource("", "configmaps", "v1")
+DAEMONSETS = Resource("apps", "daemonsets", "v1")
+DEPLOYMENTS = Resource("apps", "deployments", "v1")
+LEASES = Resource("coordination.k8s.io", "leases", "v1")
+DISRUPTION_BUDGETS = Resource("policy", "poddisruptionbudgets", "v1")
+ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews", "v1")
+CLUSTER_POLICIES = Resource("nvidia.com", "clusterpolicies", "v1")
+NVIDIA_DRIVERS = Resource("nvidia.com", "nvidiadrivers", "v1alpha1")
+NODE_FEATURES = Resource("nfd.k8s-sigs.io", "nodefeatures")
+CSVS = Resource("operators.coreos.com", "clusterserviceversions", "v1alpha1")
+SUBSCRIPTIONS = Resource("operators.coreos.com", "subscriptions", "v1alpha1")
+INSTALL_PLANS = Resource("operators.coreos.com", "installplans", "v1alpha1")
+CLUSTER_VERSIONS = Resource("config.openshift.io", "clusterversions", "v1")
+MACHINES = Resource("machine.openshift.io", "machines", "v1beta1")
+KUBEVIRTS = Resource("kubevirt.io", "kubevirts")
+VMS = Resource("kubevirt.io", "virtualmachines")
+VMIS = Resource("kubevirt.io", "virtualmachineinstances")
+VM_ACTIONS = Resource("subresources.kubevirt.io", "virtualmachines", "v1")
+HYPERCONVERGEDS = Resource("hco.kubevirt.io", "hyperconvergeds")

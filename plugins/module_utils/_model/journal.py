@@ -1,0 +1,206 @@
+"""What is written down before a node is touched, so that any machine can finish or undo its change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from .devices import Counts
+from .hardware import Hardware
+from .names import Mode
+from .objects import PciGpu, Raw
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a node should be."""
+
+    mode: Mode
+    vgpu_config: str | None = None
+    mig_config: str | None = None
+    offers: Counts | None = None
+    """The exact resources to end with, where they are known better than a profile can say."""
+
+    def __str__(self) -> str:
+        profile = self.vgpu_config or self.mig_config
+        return f"{self.mode} ({profile})" if profile else str(self.mode)
+
+    @classmethod
+    def load(cls, raw: Raw) -> Goal:
+        return cls(Mode(raw["mode"]), raw["vgpu_config"], raw["mig_config"], raw["offers"])
+
+
+@dataclass(frozen=True)
+class Before:
+    """A node as it was first found. A resumed run never takes this again."""
+
+    goal: Goal
+    working: bool
+    labels: Mapping[str, str]
+    """The mode and profile labels, and the `deploy.*` values that someone chose."""
+    annotations: Mapping[str, str]
+    cordoned: bool
+
+    @classmethod
+    def load(cls, raw: Raw) -> Before:
+        return cls(Goal.load(raw["goal"]), raw["working"], raw["labels"], raw["annotations"], raw["cordoned"])
+
+
+class Direction(StrEnum):
+    FORWARD = "forward"
+    ROLLBACK = "rollback"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One node's open change."""
+
+    node: str
+    uid: str
+    group: str
+    change: str
+    """The kind of change: see `_machine/changes.py`."""
+    before: Before
+    target: Goal
+    hardware: Hardware
+    """Kept because the evidence for it, such as allocatable, goes away during the change."""
+    old_pods: tuple[str, ...] = ()
+    """UID prefixes of the operand pods that ran when this direction began."""
+    direction: Direction = Direction.FORWARD
+    held: bool = False
+    """The change failed, and the node was left cordoned as it was."""
+    failure: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """What the kind of change needs beyond the goal."""
+
+    @property
+    def goal(self) -> Goal:
+        return self.target if self.direction is Direction.FORWARD else self.before.goal
+
+    @classmethod
+    def load(cls, raw: Raw) -> Entry:
+        hardware = raw["hardware"]
+        gpus = tuple(PciGpu(**gpu) for gpu in hardware["gpus"])
+        return cls(
+            node=raw["node"],
+            uid=raw["uid"],
+            group=raw["group"],
+            change=raw["change"],
+            before=Before.load(raw["before"]),
+            target=Goal.load(raw["target"]),
+            hardware=Hardware(**{**hardware, "gpus": gpus, "boards": tuple(hardware["boards"])}),
+            old_pods=tuple(raw["old_pods"]),
+            direction=Direction(raw["direction"]),
+            held=raw["held"],
+            failure=raw["failure"],
+            options=raw["options"],
+        )
+
+
+@dataclass(frozen=True)
+class StoppedVm:
+    """A VM that was stopped, or is about to be, and has not been started again."""
+
+    namespace: str
+    name: str
+    node: str
+    run_strategy: str
+    devices: Counts
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Gate(StrEnum):
+    BEFORE = "before_group"
+    CANARY = "after_canary"
+    AFTER = "after_group"
+
+
+@dataclass(frozen=True)
+class GroupRecord:
+    """A group with hooks that has begun to change."""
+
+    name: str
+    owed: tuple[Gate, ...]
+    """The gates still to pass."""
+    canaries: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, raw: Raw) -> GroupRecord:
+        return cls(raw["name"], tuple(map(Gate, raw["owed"])), tuple(raw["canaries"]))
+
+
+@dataclass(frozen=True)
+class Note:
+    """What a cluster-wide change, such as an upgrade, has to remember."""
+
+    name: str
+    data: Mapping[str, Any]
+
+
+Record = Entry | StoppedVm | GroupRecord | Note
+
+
+@dataclass
+class Journal:
+    nodes: dict[str, Entry] = field(default_factory=dict)
+    vms: dict[str, StoppedVm] = field(default_factory=dict)
+    groups: dict[str, GroupRecord] = field(default_factory=dict)
+    notes: dict[str, Note] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Records that are damaged or from a newer release, and why. They are never overwritten."""
+
+    def put(self, record: Record) -> None:
+        self._shelf(record)[identity(record)[1]] = record
+
+    def drop(self, record: Record) -> None:
+        self._shelf(record).pop(identity(record)[1], None)
+
+    def _shelf(self, record: Record) -> dict[str, Any]:
+        shelves: dict[str, dict[str, Any]] = {
+            "node": self.nodes,
+            "vm": self.vms,
+            "group": self.groups,
+            "note": self.notes,
+        }
+        return shelves[identity(record)[0]]
+
+
+def identity(record: Record) -> tuple[str, str]:
+    """A record's kind, and its name among those of that kind."""
+    match record:
+        case Entry():
+            return "node", record.node
+        case StoppedVm():
+            return "vm", record.key
+        case GroupRecord():
+            return "group", record.name
+        case Note():
+            return "note", record.name
+
+
+def dump_record(record: Record) -> dict[str, Any]:
+    return {"format": FORMAT, "kind": identity(record)[0], "record": asdict(record)}
+
+
+def load_record(raw: Raw) -> Record:
+    """Raises ValueError, KeyError or TypeError if the record is not one of ours."""
+    if raw["format"] != FORMAT:
+        raise ValueError(f"it has format {raw['format']}, and this release reads format {FORMAT}")
+    record = raw["record"]
+    match raw["kind"]:
+        case "node":
+            return Entry.load(record)
+        case "vm":
+            return StoppedVm(**record)
+        case "group":
+            return GroupRecord.load(record)
+        case "note":
+            return Note(**record)
+    raise ValueError(f"its kind {raw['kind']!r} is unknown")

@@ -1,0 +1,149 @@
+"""The GPU Operator's vocabulary. Every label, container name and per-release difference is written here, once."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    CONTAINER = "container"
+    PASSTHROUGH = "vm-passthrough"
+    VGPU = "vm-vgpu"
+
+
+class Operand(StrEnum):
+    """An operand, named as in the `gpu.deploy.*` label that its DaemonSet selects on."""
+
+    DRIVER = "driver"
+    TOOLKIT = "container-toolkit"
+    DEVICE_PLUGIN = "device-plugin"
+    FEATURE_DISCOVERY = "gpu-feature-discovery"
+    DCGM = "dcgm"
+    DCGM_EXPORTER = "dcgm-exporter"
+    STATUS_EXPORTER = "node-status-exporter"
+    VALIDATOR = "operator-validator"
+    MIG_MANAGER = "mig-manager"
+    VFIO_MANAGER = "vfio-manager"
+    KATA_MANAGER = "kata-manager"
+    CC_MANAGER = "cc-manager"
+    VGPU_MANAGER = "vgpu-manager"
+    VGPU_DEVICE_MANAGER = "vgpu-device-manager"
+    SANDBOX_VALIDATOR = "sandbox-validator"
+    SANDBOX_PLUGIN = "sandbox-device-plugin"
+    KATA_PLUGIN = "kata-sandbox-device-plugin"
+
+    @property
+    def label(self) -> str:
+        return DEPLOY_PREFIX + self.value
+
+
+NVIDIA = "nvidia.com/"
+DEPLOY_PREFIX = NVIDIA + "gpu.deploy."
+OPERANDS_SWITCH = DEPLOY_PREFIX + "operands"
+CLIENT = DEPLOY_PREFIX + "client"
+MODE = NVIDIA + "gpu.workload.config"
+PRESENT = NVIDIA + "gpu.present"
+VGPU_CONFIG = NVIDIA + "vgpu.config"
+VGPU_STATE = NVIDIA + "vgpu.config.state"
+MIG_CONFIG = NVIDIA + "mig.config"
+MIG_STATE = NVIDIA + "mig.config.state"
+MIG_CAPABLE = NVIDIA + "mig.capable"
+MPS_CAPABLE = NVIDIA + "mps.capable"
+PLUGIN_CONFIG = NVIDIA + "device-plugin.config"
+GPU_PRODUCT = NVIDIA + "gpu.product"
+GPU_COUNT = NVIDIA + "gpu.count"
+GPU_FAMILY = NVIDIA + "gpu.family"
+GPU_REPLICAS = NVIDIA + "gpu.replicas"
+DRIVER_VERSION = NVIDIA + "cuda.driver-version.full"
+UPGRADE_STATE = NVIDIA + "gpu-driver-upgrade-state"
+
+NFD_PREFIX = "feature.node.kubernetes.io/"
+NFD_GPU_LABELS = tuple(f"{NFD_PREFIX}pci-{kind}10de.present" for kind in ("", "0302_", "0300_"))
+NFD_NODE_NAME = "nfd.node.kubernetes.io/node-name"
+
+# The labels that say what a node should be, and that another controller may own.
+REQUEST_LABELS = (MODE, VGPU_CONFIG, MIG_CONFIG)
+
+ON, OFF, PRE_INSTALLED = "true", "false", "pre-installed"
+PAUSED = "paused-for-"
+PAUSED_FOR_DRIVER = PAUSED + "driver-upgrade"
+PAUSED_FOR_VGPU = PAUSED + "vgpu-change"
+PAUSED_FOR_MIG = PAUSED + "mig-change"
+PENDING, REBOOTING, SUCCESS, FAILED = "pending", "rebooting", "success", "failed"
+MIG_DISABLED = "all-disabled"
+
+_SANDBOX = (Operand.SANDBOX_VALIDATOR, Operand.SANDBOX_PLUGIN, Operand.CC_MANAGER)
+
+# In the order in which they wait on each other.
+MODE_OPERANDS: dict[Mode, tuple[Operand, ...]] = {
+    Mode.CONTAINER: (
+        Operand.DRIVER,
+        Operand.TOOLKIT,
+        Operand.VALIDATOR,
+        Operand.MIG_MANAGER,
+        Operand.DEVICE_PLUGIN,
+        Operand.FEATURE_DISCOVERY,
+        Operand.DCGM,
+        Operand.DCGM_EXPORTER,
+        Operand.STATUS_EXPORTER,
+    ),
+    Mode.PASSTHROUGH: (Operand.VFIO_MANAGER, Operand.KATA_MANAGER, *_SANDBOX, Operand.KATA_PLUGIN),
+    Mode.VGPU: (Operand.VGPU_MANAGER, Operand.VGPU_DEVICE_MANAGER, *_SANDBOX),
+}
+
+# The operand that binds the GPU in each mode. Its init container is the driver manager.
+GPU_OWNER = {Mode.CONTAINER: Operand.DRIVER, Mode.PASSTHROUGH: Operand.VFIO_MANAGER, Mode.VGPU: Operand.VGPU_MANAGER}
+
+# The ClusterPolicy section that turns each operand on.
+POLICY_SECTION = {
+    Operand.DRIVER: "driver",
+    Operand.TOOLKIT: "toolkit",
+    Operand.DEVICE_PLUGIN: "devicePlugin",
+    Operand.FEATURE_DISCOVERY: "gfd",
+    Operand.DCGM: "dcgm",
+    Operand.DCGM_EXPORTER: "dcgmExporter",
+    Operand.STATUS_EXPORTER: "nodeStatusExporter",
+    Operand.VALIDATOR: "validator",
+    Operand.MIG_MANAGER: "migManager",
+    Operand.VFIO_MANAGER: "vfioManager",
+    Operand.KATA_MANAGER: "kataManager",
+    Operand.CC_MANAGER: "ccManager",
+    Operand.VGPU_MANAGER: "vgpuManager",
+    Operand.VGPU_DEVICE_MANAGER: "vgpuDeviceManager",
+    Operand.SANDBOX_VALIDATOR: "validator",
+    Operand.SANDBOX_PLUGIN: "sandboxDevicePlugin",
+    Operand.KATA_PLUGIN: "kataSandboxDevicePlugin",
+}
+ON_UNLESS_DISABLED = frozenset(
+    {"driver", "toolkit", "devicePlugin", "gfd", "dcgm", "dcgmExporter", "validator", "migManager"}
+)
+
+DRIVER_MANAGER = "k8s-driver-manager"
+DRIVER_TOOLKIT = "openshift-driver-toolkit-ctr"
+VGPU_MANAGER_VALIDATION = "vgpu-manager-validation"
+OPERATOR_APP = "gpu-operator"
+VALIDATION_APPS = frozenset({"nvidia-cuda-validator", "nvidia-device-plugin-validator"})
+
+VFS_CREATED_LINE = "Done, now waiting for signal"
+DEVICE_MANAGER_IDLE_LINE = "Waiting for change to"
+
+DEFAULT_VGPU_CONFIGMAP = "default-vgpu-devices-config"
+DEFAULT_MIG_CONFIGMAP = "default-mig-parted-config"
+NODE_MIG_CONFIGMAP = "{node}-mig-config"
+PROFILE_KEY = "config.yaml"
+VGPU_KERNEL_MODULE = "nvidia_vgpu_vfio"
+DRIVER_KERNEL_MODULE = "nvidia"
+
+# The first operator series with each behaviour.
+VALIDATOR_WAITS_FOR_VFS = (26, 3)
+MIG_PROFILES_PER_NODE = (26, 3)
+HOST_VGPU_MANAGER_WORKS = (26, 7)
+
+# Other controllers.
+AUTOSCALER_HANDS_OFF = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+KARPENTER_HANDS_OFF = "karpenter.sh/do-not-disrupt"
+MACHINE = "machine.openshift.io/machine"
+MCO_PREFIX = "machineconfiguration.openshift.io/"
+
+# The operator deletes another mode's `deploy.*=false`, so those wait in this annotation for their mode's return.
+PARKED = "gpufleet.io/parked-labels"

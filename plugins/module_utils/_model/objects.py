@@ -1,0 +1,364 @@
+"""The parts of Kubernetes objects that decisions need. The rest is dropped as each page arrives."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from . import names
+from .devices import Counts, mode_of
+from .names import Operand
+
+Raw = Mapping[str, Any]
+
+_OPERAND_BY_LABEL = {operand.label: operand for operand in Operand}
+_FAILING_REASONS = frozenset(
+    {
+        "CrashLoopBackOff",
+        "CreateContainerConfigError",
+        "CreateContainerError",
+        "ErrImageNeverPull",
+        "ErrImagePull",
+        "ImagePullBackOff",
+        "InvalidImageName",
+        "RunContainerError",
+    }
+)
+
+
+def dig(raw: Any, *path: str) -> Any:
+    """The value at a path of keys, or None if any of them is missing."""
+    for key in path:
+        if not isinstance(raw, Mapping):
+            return None
+        raw = raw.get(key)
+    return raw
+
+
+def epoch(timestamp: str) -> float | None:
+    try:
+        return datetime.fromisoformat(timestamp).timestamp()
+    except ValueError:
+        return None
+
+
+def image_tag(image: str) -> str:
+    """The tag of an image reference; empty if it has only a digest."""
+    return image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+
+
+def operand_selected_by(node_selector: Mapping[str, str]) -> Operand | None:
+    return next((_OPERAND_BY_LABEL[key] for key in node_selector if key in _OPERAND_BY_LABEL), None)
+
+
+def _gpu_counts(quantities: Raw | None) -> dict[str, int]:
+    # The API server writes 1000 as "1k", which heavy time-slicing can reach.
+    counts = {name: int(str(value).replace("k", "000")) for name, value in (quantities or {}).items() if mode_of(name)}
+    return {name: count for name, count in counts.items() if count}
+
+
+def _ready_condition(status: Raw) -> Raw:
+    return next((each for each in status.get("conditions") or () if each.get("type") == "Ready"), {})
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+    def tolerated_by(self, toleration: Raw) -> bool:
+        if toleration.get("effect") not in (None, "", self.effect) or toleration.get("key") not in (None, "", self.key):
+            return False
+        return toleration.get("operator") == "Exists" or toleration.get("value", "") == self.value
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str = ""
+    version: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    cordoned: bool = False
+    ready: bool = True
+    ready_changed: str = ""
+    created: str = ""
+    taints: tuple[Taint, ...] = ()
+    offers: Counts = field(default_factory=dict)
+    """Allocatable GPU resources, without the zeros."""
+    once_offered: tuple[str, ...] = ()
+    """GPU resource names that stay on the node with the value 0."""
+    os_image: str = ""
+    kernel: str = ""
+    kubelet: str = ""
+    label_owners: Mapping[str, str] = field(default_factory=dict)
+    """The field manager of each label that this collection writes."""
+
+    @classmethod
+    def parse(cls, raw: Raw) -> Node:
+        metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+        ready, info = _ready_condition(status), status.get("nodeInfo") or {}
+        offers = _gpu_counts(status.get("allocatable"))
+        return cls(
+            name=metadata["name"],
+            uid=metadata.get("uid", ""),
+            version=metadata.get("resourceVersion", ""),
+            labels=metadata.get("labels") or {},
+            annotations=metadata.get("annotations") or {},
+            cordoned=bool(spec.get("unschedulable")),
+            ready=ready.get("status") == "True",
+            ready_changed=ready.get("lastTransitionTime") or "",
+            created=metadata.get("creationTimestamp") or "",
+            taints=tuple(
+                Taint(each["key"], each.get("value", ""), each["effect"]) for each in spec.get("taints") or ()
+            ),
+            offers=offers,
+            once_offered=tuple(
+                name for name in status.get("allocatable") or () if mode_of(name) and name not in offers
+            ),
+            os_image=info.get("osImage", ""),
+            kernel=info.get("kernelVersion", ""),
+            kubelet=info.get("kubeletVersion", ""),
+            label_owners=_label_owners(metadata),
+        )
+
+
+def _label_owners(metadata: Raw) -> dict[str, str]:
+    owners = {}
+    for entry in metadata.get("managedFields") or ():
+        owned = dig(entry, "fieldsV1", "f:metadata", "f:labels") or ()
+        for label in (*names.REQUEST_LABELS, names.OPERANDS_SWITCH):
+            if f"f:{label}" in owned:
+                owners[label] = entry.get("manager", "")
+    return owners
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    name: str
+    image: str = ""
+    init: bool = False
+    state: str = "waiting"
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    started: str = ""
+    ready: bool = False
+    restarts: int = 0
+
+    @classmethod
+    def parse(cls, spec: Raw, status: Raw, *, init: bool) -> Container:
+        state, detail = next(iter((status.get("state") or {"waiting": {}}).items()))
+        detail = detail or {}
+        return cls(
+            name=spec["name"],
+            image=spec.get("image", ""),
+            init=init,
+            state=state,
+            reason=detail.get("reason", ""),
+            message=detail.get("message", ""),
+            exit_code=detail.get("exitCode"),
+            started=detail.get("startedAt") or "",
+            ready=bool(status.get("ready")),
+            restarts=status.get("restartCount", 0),
+        )
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def completed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def failing(self) -> bool:
+        return self.reason in _FAILING_REASONS or bool(self.exit_code)
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str = ""
+    version: str = ""
+    node: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    owner_kind: str = ""
+    owner_name: str = ""
+    phase: str = "Running"
+    ready: bool = False
+    ready_changed: str = ""
+    deleting: bool = False
+    created: str = ""
+    containers: tuple[Container, ...] = ()
+    """Init containers first, in the order in which they run."""
+    requests: Counts = field(default_factory=dict)
+    runtime_class: str = ""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    vm: str = ""
+    """The virtual machine that this pod runs, if it is a KubeVirt launcher."""
+
+    @classmethod
+    def parse(cls, raw: Raw) -> Pod:
+        metadata, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+        labels, ready = metadata.get("labels") or {}, _ready_condition(status)
+        owner: Raw = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), {})
+        vm = ""
+        if labels.get("kubevirt.io") == "virt-launcher":
+            vm = dig(metadata, "annotations", "kubevirt.io/domain") or owner.get("name") or metadata["name"]
+        return cls(
+            namespace=metadata.get("namespace", ""),
+            name=metadata["name"],
+            uid=metadata.get("uid") or metadata["name"],
+            version=metadata.get("resourceVersion", ""),
+            node=spec.get("nodeName", ""),
+            labels=labels,
+            owner_kind=owner.get("kind", ""),
+            owner_name=owner.get("name", ""),
+            phase=status.get("phase", "Pending"),
+            ready=ready.get("status") == "True",
+            ready_changed=ready.get("lastTransitionTime") or "",
+            deleting=bool(metadata.get("deletionTimestamp")),
+            created=metadata.get("creationTimestamp") or "",
+            containers=(
+                *_containers(spec.get("initContainers"), status.get("initContainerStatuses"), init=True),
+                *_containers(spec.get("containers"), status.get("containerStatuses"), init=False),
+            ),
+            requests=_requests(spec),
+            runtime_class=spec.get("runtimeClassName", ""),
+            node_selector=spec.get("nodeSelector") or {},
+            vm=vm,
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def title(self) -> str:
+        return f"VM {self.namespace}/{self.vm}" if self.vm else f"pod {self.namespace}/{self.name}"
+
+    @property
+    def main(self) -> Container | None:
+        return next((each for each in self.containers if not each.init), None)
+
+    @property
+    def blocker(self) -> Container | None:
+        """The first container that keeps the pod from being ready."""
+        unready = [each for each in self.containers if not (each.ready or (each.init and each.completed))]
+        return next((each for each in unready if each.failing), unready[0] if unready else None)
+
+    @property
+    def state(self) -> str:
+        if self.deleting:
+            return "Terminating"
+        if self.ready:
+            return "Ready"
+        blocker = self.blocker
+        if blocker is None:
+            return self.phase
+        trouble = f" ({blocker.reason or 'Error'})" if blocker.failing else ""
+        return f"{'Init' if blocker.init else 'Starting'}:{blocker.name}{trouble}"
+
+    def container(self, name: str) -> Container | None:
+        return next((each for each in self.containers if each.name == name), None)
+
+
+def _containers(specs: list[Raw] | None, statuses: list[Raw] | None, *, init: bool) -> list[Container]:
+    by_name = {status["name"]: status for status in statuses or ()}
+    return [Container.parse(spec, by_name.get(spec["name"], {}), init=init) for spec in specs or ()]
+
+
+def _requests(spec: Raw) -> dict[str, int]:
+    """As the scheduler counts: the containers' sum, or one init container's need if that is larger."""
+
+    def need(container: Raw) -> Counter[str]:
+        resources = container.get("resources")
+        if not resources:
+            return Counter()
+        return Counter(_gpu_counts(resources.get("requests")) | _gpu_counts(resources.get("limits")))
+
+    total: Counter[str] = Counter()
+    for container in spec.get("containers") or ():
+        total.update(need(container))
+    for container in spec.get("initContainers") or ():
+        if wanted := need(container):
+            total |= wanted
+    return dict(total)
+
+
+@dataclass(frozen=True, slots=True)
+class DaemonSet:
+    name: str
+    version: str = ""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    tolerations: tuple[Raw, ...] = ()
+    images: Mapping[str, str] = field(default_factory=dict)
+    """By container name, main containers first."""
+    update_strategy: str = "RollingUpdate"
+    generation: int = 1
+    """The template's generation, which the DaemonSet's pods carry as `pod-template-generation`."""
+
+    @classmethod
+    def parse(cls, raw: Raw) -> DaemonSet:
+        metadata, pod = raw["metadata"], dig(raw, "spec", "template", "spec") or {}
+        containers = (*(pod.get("containers") or ()), *(pod.get("initContainers") or ()))
+        return cls(
+            name=metadata["name"],
+            version=metadata.get("resourceVersion", ""),
+            node_selector=pod.get("nodeSelector") or {},
+            tolerations=tuple(pod.get("tolerations") or ()),
+            images={each["name"]: each.get("image", "") for each in containers},
+            update_strategy=dig(raw, "spec", "updateStrategy", "type") or "RollingUpdate",
+            generation=int(dig(metadata, "annotations", "deprecated.daemonset.template.generation") or 1),
+        )
+
+    @property
+    def operand(self) -> Operand | None:
+        return operand_selected_by(self.node_selector)
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return all(labels.get(key) == value for key, value in self.node_selector.items())
+
+
+@dataclass(frozen=True, slots=True)
+class PciGpu:
+    device: str
+    subsystem: str = ""
+    virtual_functions: int = 0
+    """How many the card can make; 0 without SR-IOV."""
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """What Node Feature Discovery saw on a node."""
+
+    gpus: tuple[PciGpu, ...] = ()
+    virtual_functions: int = 0
+    lists_devices: bool = False
+    modules: frozenset[str] | None = None
+    """The loaded modules that concern GPUs; None if modules are not listed."""
+
+    @classmethod
+    def parse(cls, raw: Raw) -> Features:
+        features = dig(raw, "spec", "features")
+        devices = [each.get("attributes") or {} for each in dig(features, "instances", "pci.device", "elements") or ()]
+        found = [each for each in devices if each.get("vendor") == "10de" and each.get("class") in ("0300", "0302")]
+        # A virtual function repeats its card's id, but only the card has `sriov_totalvfs`.
+        with_sriov = {each.get("device") for each in found if "sriov_totalvfs" in each}
+        cards = [each for each in found if "sriov_totalvfs" in each or each.get("device") not in with_sriov]
+        modules = dig(features, "flags", "kernel.loadedmodule", "elements")
+        return cls(
+            gpus=tuple(
+                PciGpu(each.get("device", ""), each.get("subsystem_device", ""), int(each.get("sriov_totalvfs") or 0))
+                for each in cards
+            ),
+            virtual_functions=len(found) - len(cards),
+            lists_devices=bool(devices),
+            modules=frozenset(m for m in modules if m.startswith(("nvidia", "nouveau", "vfio"))) if modules else None,
+        )

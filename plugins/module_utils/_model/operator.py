@@ -1,0 +1,128 @@
+"""The operator's installation and its ClusterPolicy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from . import names
+from .names import Mode, Operand
+from .objects import Pod, Raw, dig, image_tag
+
+_VERSION = re.compile(r"v?(\d+\.\d+\.\d+)")
+
+
+@dataclass(frozen=True)
+class Policy:
+    raw: Raw
+
+    def get(self, *path: str) -> Any:
+        return dig(self.raw, "spec", *path)
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def sandbox(self) -> bool:
+        return bool(self.get("sandboxWorkloads", "enabled"))
+
+    @property
+    def default_mode(self) -> Mode:
+        wanted = self.get("sandboxWorkloads", "defaultWorkload")
+        return Mode(wanted) if self.sandbox and wanted in tuple(Mode) else Mode.CONTAINER
+
+    @property
+    def default_vgpu_config(self) -> str:
+        return str(self.get("vgpuDeviceManager", "config", "default") or "default")
+
+    @property
+    def vgpu_configmap(self) -> str:
+        return str(self.get("vgpuDeviceManager", "config", "name") or names.DEFAULT_VGPU_CONFIGMAP)
+
+    @property
+    def mig_configmap(self) -> str:
+        return str(self.get("migManager", "config", "name") or names.DEFAULT_MIG_CONFIGMAP)
+
+    def mode_for(self, label: str | None) -> Mode:
+        """The mode that the operator reads from a label, which may be absent or misspelt."""
+        return Mode(label) if self.sandbox and label and label in tuple(Mode) else self.default_mode
+
+    def enables(self, operand: Operand) -> bool:
+        section = names.POLICY_SECTION[operand]
+        enabled = self.get(section, "enabled")
+        return section in names.ON_UNLESS_DISABLED if enabled is None else bool(enabled)
+
+    def plugin_for(self, mode: Mode) -> Operand:
+        if mode is Mode.CONTAINER:
+            return Operand.DEVICE_PLUGIN
+        kata = mode is Mode.PASSTHROUGH and self.get("sandboxWorkloads", "mode") == "kata"
+        return Operand.KATA_PLUGIN if kata else Operand.SANDBOX_PLUGIN
+
+    def essential_operands(self, mode: Mode) -> tuple[Operand, ...]:
+        """Those without which the mode offers nothing, leaving aside the GPU's owner, which the host can replace."""
+        if mode is Mode.CONTAINER:
+            return (Operand.VALIDATOR, Operand.DEVICE_PLUGIN)
+        managers = (Operand.VGPU_DEVICE_MANAGER,) if mode is Mode.VGPU else ()
+        return (*managers, Operand.SANDBOX_VALIDATOR, self.plugin_for(mode))
+
+
+def active_policy(policies: Iterable[Raw]) -> Policy | None:
+    """The operator serves one ClusterPolicy and marks any other as ignored."""
+    ranked = sorted(policies, key=lambda raw: dig(raw, "status", "state") == "ignored")
+    return Policy(ranked[0]) if ranked else None
+
+
+def is_operator(labels: Raw) -> bool:
+    return names.OPERATOR_APP in (labels.get("app"), labels.get("app.kubernetes.io/component"))
+
+
+@dataclass(frozen=True)
+class Operator:
+    namespace: str = ""
+    version: str | None = None
+    installer: str | None = None
+    """`helm` or `olm`."""
+    running: bool | None = None
+    """None if neither its Deployment nor its pod was found."""
+
+    def at_least(self, series: tuple[int, int]) -> bool:
+        """False if the version is unknown, as the older behaviour is the one that needs more care."""
+        return self.version is not None and tuple(map(int, self.version.split("."))) >= series
+
+
+def find_operator(
+    namespace: str, policy: Policy | None, pods: Iterable[Pod], deployments: Iterable[Raw], csvs: Iterable[Raw]
+) -> Operator:
+    own_pods = [pod for pod in pods if is_operator(pod.labels) and not pod.finished]
+    own = [
+        raw
+        for raw in deployments
+        if raw["metadata"]["name"] == names.OPERATOR_APP
+        or is_operator(dig(raw, "spec", "selector", "matchLabels") or {})
+    ]
+    labels = {**(own_pods[0].labels if own_pods else {}), **((dig(own[0], "metadata", "labels") or {}) if own else {})}
+    # During an OLM upgrade two CSVs exist; the one that succeeded is the one that runs.
+    csv_names = [
+        raw["metadata"]["name"]
+        for raw in sorted(csvs, key=lambda raw: dig(raw, "status", "phase") != "Succeeded")
+        if raw["metadata"]["name"].startswith(names.OPERATOR_APP)
+    ]
+    clues = [
+        *(image_tag(pod.main.image) for pod in own_pods if pod.main and pod.ready),
+        labels.get("olm.owner", ""),
+        *csv_names,
+        labels.get("app.kubernetes.io/version", ""),
+        *(image_tag(pod.main.image) for pod in own_pods if pod.main),
+        str(policy.get("validator", "version")) if policy else "",
+    ]
+    version = next((match[1] for clue in clues if (match := _VERSION.search(clue))), None)
+    installer = None
+    if csv_names or "olm.owner" in labels:
+        installer = "olm"
+    elif labels.get("app.kubernetes.io/managed-by") == "Helm":
+        installer = "helm"
+    running = any(pod.ready for pod in own_pods) if own or own_pods else None
+    return Operator(namespace, version, installer, running)

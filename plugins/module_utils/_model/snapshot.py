@@ -1,0 +1,68 @@
+"""Everything that a decision may look at: the cluster at one moment, read live or from a bundle."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from . import names
+from .journal import Journal
+from .objects import DaemonSet, Features, Node, Pod, Raw
+from .operator import Operator, Policy, is_operator
+
+
+class LogKey(NamedTuple):
+    namespace: str
+    pod: str
+    container: str
+    previous: bool = False
+
+
+@dataclass
+class Snapshot:
+    cluster: str = ""
+    taken: float = 0.0
+    """The API server's time, in seconds since the epoch, so that it compares with the times in objects."""
+    policy: Policy | None = None
+    operator: Operator = field(default_factory=Operator)
+    nodes: dict[str, Node] = field(default_factory=dict)
+    pods: dict[str, dict[str, Pod]] = field(default_factory=dict)
+    """The pods that concern GPUs, by node name (empty if unscheduled), then by UID."""
+    daemonsets: dict[str, DaemonSet] = field(default_factory=dict)
+    configmaps: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The data of the ConfigMaps in the operator's namespace."""
+    features: dict[str, Features] = field(default_factory=dict)
+    journal: Journal = field(default_factory=Journal)
+    objects: dict[str, list[Raw]] = field(default_factory=dict)
+    """Other kinds that a job asked for, unparsed, by plural name."""
+    logs: dict[LogKey, str] = field(default_factory=dict)
+    unseen: dict[str, str] = field(default_factory=dict)
+    """What could not be read, by plural name (or `pods/log`), and why."""
+
+    def put_pod(self, pod: Pod) -> None:
+        if pod.node:
+            self.pods.get("", {}).pop(pod.uid, None)
+        if self._concerns_gpus(pod):
+            self.pods.setdefault(pod.node, {})[pod.uid] = pod
+
+    def drop_pod(self, pod: Pod) -> None:
+        for node in (pod.node, ""):
+            self.pods.get(node, {}).pop(pod.uid, None)
+
+    def all_pods(self) -> list[Pod]:
+        return [pod for pods in self.pods.values() for pod in pods.values()]
+
+    def uses_gpu(self, pod: Pod) -> bool:
+        """The NVIDIA runtime gives a pod the GPUs even if it requests none."""
+        runtime = (self.policy.get("operator", "runtimeClass") if self.policy else None) or "nvidia"
+        return bool(pod.requests) or pod.runtime_class in (runtime, "nvidia", "nvidia-cdi", "nvidia-legacy")
+
+    def _concerns_gpus(self, pod: Pod) -> bool:
+        return (
+            pod.namespace == self.operator.namespace
+            or self.uses_gpu(pod)
+            or names.CLIENT in pod.node_selector
+            or is_operator(pod.labels)
+            or pod.name.startswith("nfd-")
+            or "node-feature-discovery" in pod.name
+        )

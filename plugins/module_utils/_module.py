@@ -1,0 +1,87 @@
+"""The edge between Ansible and a job: options in, one call, result out."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from ansible.module_utils.basic import AnsibleModule, env_fallback, missing_required_lib
+
+if TYPE_CHECKING:
+    from ._jobs.context import Context
+
+Job = Callable[["Context"], None]
+Spec = dict[str, dict[str, Any]]
+
+_LIBRARIES = {"yaml": "PyYAML", "kubernetes": "kubernetes", "openshift": "openshift"}
+
+
+def _connection(kind: str, *variables: str, **more: Any) -> dict[str, Any]:
+    return {"type": kind, "fallback": (env_fallback, [f"K8S_AUTH_{name}" for name in variables]), **more}
+
+
+CONNECTION: Spec = {
+    "kubeconfig": _connection("raw", "KUBECONFIG"),
+    "context": _connection("str", "CONTEXT"),
+    "host": _connection("str", "HOST"),
+    "api_key": _connection("str", "API_KEY", no_log=True),
+    "validate_certs": _connection("raw", "VALIDATE_CERTS", "VERIFY_SSL", aliases=["verify_ssl"]),
+    "ca_cert": _connection("path", "CA_CERT", "SSL_CA_CERT", aliases=["ssl_ca_cert"]),
+    "client_cert": _connection("path", "CLIENT_CERT", "CERT_FILE", aliases=["cert_file"]),
+    "client_key": _connection("path", "CLIENT_KEY", "KEY_FILE", aliases=["key_file"], no_log=False),
+    "proxy": _connection("str", "PROXY"),
+    "no_proxy": _connection("str", "NO_PROXY"),
+    "proxy_headers": {
+        "type": "dict",
+        "options": {
+            "proxy_basic_auth": _connection("str", "PROXY_HEADERS_PROXY_BASIC_AUTH", no_log=True),
+            "basic_auth": _connection("str", "PROXY_HEADERS_BASIC_AUTH", no_log=True),
+            "user_agent": _connection("str", "PROXY_HEADERS_USER_AGENT"),
+        },
+        "apply_defaults": True,
+    },
+    "progress_pipe": {"type": "path"},
+}
+
+
+def loose(*options: str) -> Spec:
+    """Options that the job reads itself, so that a bad value is a finding like any other, and "" is unset."""
+    return {name: {"type": "raw"} for name in options}
+
+
+SELECTION = loose("nodes", "selector")
+ROLLOUT = loose(
+    *("max_unavailable", "canary", "max_failures", "workloads", "stop_vms", "on_failure"),
+    *("timeout", "drain_timeout", "deadline", "plan_id", "accept", "fail_on", "bundle"),
+)
+
+
+def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) -> None:
+    """`load_job` imports the job, which can only be done once its libraries are known to be there."""
+    module = AnsibleModule(argument_spec={**CONNECTION, **spec}, supports_check_mode=True)
+    for name, package in _LIBRARIES.items():
+        if find_spec(name) is None:
+            module.fail_json(msg=missing_required_lib(package))
+
+    from ._io.console import Console
+    from ._jobs.context import Context
+    from ._plan.summary import headline
+    from ._rules.registry import FleetError
+
+    context = Context(module.params, module.check_mode, Console(module.params["progress_pipe"]))
+    context.console.cancel_on_signals()
+    try:
+        load_job()(context)
+    except FleetError as error:
+        context.result.stop(*error.findings)
+
+    result = context.result
+    # The round trip leaves only JSON's own types, which every ansible-core release can return.
+    output = json.loads(json.dumps(result.dump() | {"changed": result.changed}))
+    if result.diff and module._diff:
+        output["diff"] = result.diff
+    if result.ok:
+        module.exit_json(**output)
+    module.fail_json(msg=headline(result), **output)

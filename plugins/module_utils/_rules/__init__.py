@@ -1,0 +1,1 @@
+"""Every finding that the collection can report, and the checks that raise them. Pure."""

@@ -1,0 +1,41 @@
+DOCUMENTATION = r"""
+module: gpu_report
+short_description: Show, save and publish the result of a gpufleet module
+version_added: 0.1.0
+author: The gpufleet.core maintainers
+description:
+  - Prints the result as a short table with its findings, and publishes it as the custom statistic C(gpufleet), which
+    AWX keeps as the job's artifact.
+  - Runs on the controller. It does not fail when the result is not ok, because a failed task publishes nothing.
+extends_documentation_fragment:
+  - gpufleet.core.attributes
+options:
+  result:
+    description: The registered result of another module of this collection.
+    type: dict
+    required: true
+  path:
+    description: Where to write the result as JSON, in check mode too.
+    type: path
+"""
+
+EXAMPLES = r"""
+- name: Look at the GPU nodes
+  gpufleet.core.gpu_node_info:
+  register: fleet
+
+- name: Show them
+  gpufleet.core.gpu_report:
+    result: "{{ fleet }}"
+"""
+
+RETURN = r"""
+ok:
+  description: Whether the result was ok, and could be saved.
+  type: bool
+  returned: always
+headline:
+  description: The result in one line.
+  type: str
+  returned: always
+"""

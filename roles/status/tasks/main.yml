@@ -1,0 +1,13 @@
+---
+- name: Look at the GPU nodes
+  gpufleet.core.gpu_node_info:
+    nodes: "{{ gpu_nodes | default('') }}"
+    selector: "{{ gpu_selector | default('') }}"
+    fail_on: "{{ gpu_fail_on | default('') }}"
+  register: __gpu_result
+  # A result that is not ok goes on to the report, which fails the play.
+  failed_when: __gpu_result.schema is not defined
+
+- name: Report
+  ansible.builtin.import_role:
+    name: gpufleet.core.report
