@@ -1,0 +1,1 @@
+"""Evidence bundles: collecting, masking, saving and opening them."""

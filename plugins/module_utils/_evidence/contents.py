@@ -1,0 +1,65 @@
+"""What a bundle holds, whoever made it. It stands in for the cluster as a `Source`."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .._io.errors import ApiError
+from .._io.resources import Resource
+from .._model.objects import Raw, dig
+from .._model.snapshot import LogKey
+
+LOGS = "pods/log"
+# What the kubelet puts before each line when it is asked for timestamps.
+LINE_STAMP = re.compile(r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)) ?", re.MULTILINE)
+
+Objects = list[Raw]
+
+
+@dataclass
+class Bundle:
+    name: str
+    """The cluster's name."""
+    taken: float = 0.0
+    origin: str = "gpufleet"
+    objects: dict[str, Objects] = field(default_factory=dict)
+    """By `str(resource)`. An empty list means that the cluster had none; a missing one, that nobody looked."""
+    denied: dict[str, str] = field(default_factory=dict)
+    """Why a kind, or `pods/log`, is missing. A kind that is also in `objects` was read in one namespace only."""
+    logs: dict[LogKey, str] = field(default_factory=dict)
+    blind_spots: dict[str, str] = field(default_factory=dict)
+    """What else the bundle cannot show, and why, in the form of `Snapshot.unseen`."""
+    helm: Objects = field(default_factory=list)
+    """The revisions of the Helm releases in the operator's namespace, oldest first."""
+    run: Raw | None = None
+    """The run that saved the bundle, as it stood then: see `run_record.py`."""
+    outcome: Raw | None = None
+    """The same run when it had ended."""
+
+    def now(self) -> float:
+        return self.taken
+
+    def list(self, resource: Resource, namespace: str = "") -> Iterator[Raw]:
+        kind = str(resource)
+        if kind not in self.objects or (kind in self.denied and not namespace):
+            raise ApiError(403, f"list {kind}", self.denied.get(kind, f"a {self.origin} bundle does not hold {kind}"))
+        return (raw for raw in self.objects[kind] if not namespace or dig(raw, "metadata", "namespace") == namespace)
+
+    def held(self, resource: Resource) -> Objects:
+        """Whatever there is of a kind, for a reader that has no use for the reason why there is no more."""
+        return self.objects.get(str(resource), [])
+
+    def log(self, key: LogKey) -> str:
+        if key not in self.logs:
+            status = 403 if LOGS in self.denied else 404
+            raise ApiError(status, f"read the log of {key.pod}", self.denied.get(LOGS, "it is not in the bundle"))
+        return LINE_STAMP.sub("", self.logs[key])
+
+
+def text_of(data: bytes) -> str:
+    """Windows adds a byte order mark and CRLF, and PowerShell's `>` writes UTF-16."""
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n")

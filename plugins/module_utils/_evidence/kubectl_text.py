@@ -1,0 +1,146 @@
+"""Objects rebuilt from what kubectl prints for people: tables and `describe`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from .._model.objects import Raw
+
+_DATE = r"\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d [+-]\d{4}"
+_CONDITION = re.compile(rf"(\w+)\s+(True|False|Unknown)\s+({_DATE})\s+({_DATE})\s*(\S*)\s*(.*)")
+_EVENT = re.compile(r"(Normal|Warning)\s+(\S+)\s+(\S+)(?: \(x(\d+) over (\S+)\))?\s+(\S+(?:, \S+)?)\s+(.*)")
+_TAINT = re.compile(r"([^=:\s]+)(?:=([^:]*))?:(\w+)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
+_NODE_INFO = {
+    "Kernel Version": "kernelVersion",
+    "OS Image": "osImage",
+    "Container Runtime Version": "containerRuntimeVersion",
+    "Kubelet Version": "kubeletVersion",
+    "Architecture": "architecture",
+}
+_NODE_COLUMNS = {
+    "KERNEL-VERSION": "kernelVersion",
+    "OS-IMAGE": "osImage",
+    "CONTAINER-RUNTIME": "containerRuntimeVersion",
+    "VERSION": "kubeletVersion",
+}
+
+Description = dict[str, list[str]]
+"""The lines under each heading, without their indentation."""
+
+
+def rows(table: str) -> list[dict[str, str]]:
+    """Cells can hold single spaces, so the header's positions cut the rows."""
+    lines = [line for line in table.split("\n") if line.strip()]
+    start = next((number for number, line in enumerate(lines) if line.startswith("NAME")), len(lines))
+    titles = list(re.finditer(r"\S+(?: \S+)*\s*", lines[start])) if lines[start:] else []
+    ends = [*(title.end() for title in titles[:-1]), None]
+    return [
+        {title[0].strip(): line[title.start() : end].strip() for title, end in zip(titles, ends, strict=True)}
+        for line in lines[start + 1 :]
+    ]
+
+
+def descriptions(text: str) -> list[Description]:
+    found: list[Description] = []
+    lines: list[str] = []
+    for line in text.split("\n"):
+        if heading := re.match(r"([A-Z][\w -]*):(.*)", line):
+            if heading[1] == "Name" and heading[2].strip():
+                found.append({})
+            line, lines = heading[2], []
+            if found:
+                found[-1].setdefault(heading[1], lines)
+        if line.strip() not in ("", "<none>"):
+            lines.append(line.strip())
+    return found
+
+
+def seconds_in(age: str) -> int | None:
+    """kubectl rounds an age down: `3h5m`, `12d`."""
+    parts = re.findall(r"(\d{1,4})([smhdy])", age)
+    return sum(int(number) * _SECONDS[unit] for number, unit in parts) if parts else None
+
+
+def dates_in(text: str) -> Iterator[str]:
+    return map(_iso, set(re.findall(_DATE, text)))
+
+
+def described_node(description: Description) -> dict[str, Any]:
+    def first(heading: str) -> str:
+        return next(iter(description.get(heading, ())), "")
+
+    def pairs(heading: str, separator: str = ":") -> dict[str, str]:
+        split = (line.partition(separator) for line in description.get(heading, ()))
+        return {key: value.strip() for key, found, value in split if found and not re.search(r'["{]', key)}
+
+    taints = filter(None, map(_TAINT.fullmatch, description.get("Taints", ())))
+    conditions = filter(None, map(_CONDITION.fullmatch, description.get("Conditions", ())))
+    return {
+        "metadata": {
+            "name": first("Name"),
+            "labels": pairs("Labels", "="),
+            "annotations": pairs("Annotations"),
+            "creationTimestamp": _iso(first("CreationTimestamp")),
+        },
+        "spec": {
+            "unschedulable": first("Unschedulable").lower() == "true",
+            "taints": [{"key": each[1], "value": each[2] or "", "effect": each[3]} for each in taints],
+        },
+        "status": {
+            "conditions": [
+                {"type": each[1], "status": each[2], "lastTransitionTime": _iso(each[4])}
+                | {"reason": each[5], "message": each[6]}
+                for each in conditions
+            ],
+            "capacity": pairs("Capacity"),
+            "allocatable": pairs("Allocatable"),
+            "nodeInfo": {_NODE_INFO[key]: value for key, value in pairs("System Info").items() if key in _NODE_INFO},
+        },
+    }
+
+
+def listed_node(name: str, row: Raw) -> dict[str, Any]:
+    """From a row of `get nodes -o wide`. With an empty row nothing is known against the node, so it counts as Ready."""
+    states = row.get("STATUS", "Ready").split(",")
+    return {
+        "metadata": {"name": name, "labels": {}},
+        "spec": {"unschedulable": "SchedulingDisabled" in states},
+        "status": {
+            "conditions": [{"type": "Ready", "status": str("Ready" in states)}],
+            "nodeInfo": {key: row[column] for column, key in _NODE_COLUMNS.items() if column in row},
+        },
+    }
+
+
+def described_events(description: Description, kind: str, namespace: str, now: float) -> Iterator[Raw]:
+    name = description["Name"][0]
+    for number, event in enumerate(filter(None, map(_EVENT.fullmatch, description.get("Events", ())))):
+        severity, reason, age, count, span, source, message = event.groups()
+        yield {
+            "metadata": {"name": f"{name}.{number}", "namespace": namespace},
+            "involvedObject": {"kind": kind, "name": name, "namespace": namespace},
+            "type": severity,
+            "reason": reason,
+            "message": message,
+            "count": int(count or 1),
+            "source": {"component": source},
+            "firstTimestamp": _timestamp(now - (seconds_in(span or age) or 0)),
+            "lastTimestamp": _timestamp(now - (seconds_in(age) or 0)),
+        }
+
+
+def _iso(date: str) -> str:
+    """Empty for Go's zero time, which kubectl prints for a time that is not set."""
+    try:
+        return "" if " 0001 " in date else _timestamp(parsedate_to_datetime(date).timestamp())
+    except (ValueError, OverflowError):
+        return ""
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

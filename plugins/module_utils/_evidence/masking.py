@@ -1,0 +1,183 @@
+"""Take credentials out of text and objects, and leave what a diagnosis needs: the names of Secrets, files and hosts."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+MASK = "***"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_WORD = re.compile(
+    r".*(?:password|passwd|passphrase|secret|token|credential|(?:api|access|private|licen[cs]e|activation)key)s?"
+    r"|pass|creds|auth|authorization|cookie|sig|signature|dockerconfigjson"
+)
+_SECRET_ENDING = re.compile(
+    r"(?:api|access|private|licen[cs]e|activation|client|encryption|signing|ssh|tls|ngc|cli) key(?: id| data)?$"
+    r"|(?:^| )(?:user|network) data(?: base)?$|\w pwd?$"
+)
+# These say where a secret is kept, or how it is used.
+_REFERENCE = re.compile(
+    r"(?: (?:name|names|ref|refs|file|path|dir|url|type|mode|enabled|seconds|ttl|namespace)|pull secrets?)$"
+)
+_NOTHING_TO_HIDE = frozenset({"", "true", "false", "null", "none", "<none>", "{", "[", "{}", "[]", MASK})
+
+# Every pattern starts at a fixed string or at the start of a word, so that a long line takes linear time.
+_SHAPES = re.compile(
+    r"""
+      -----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY[A-Z ]{0,10}-----.*?(?:-----END\ [A-Z ]{1,50}-----|\Z)
+    | (?<![\w-])(?:
+          eyJ[\w-]{8,}\.[\w-]{4,}\.[\w-]*                      # a JSON web token, such as a vGPU licence token
+        | (?:nvapi-|sha256~|gh[pousr]_|glpat-|hf_)[\w-]{20,}
+        | A[KS]IA[A-Z0-9]{16}
+      )
+    | (?<=[Bb]earer\ )(?=[\w.~+/=-]{16}|[a-zA-Z]{0,15}\d)[\w.~+/=-]+
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_USER_INFO = re.compile(
+    r"""
+      (?<=://)[^\s/"]+(?=@(?!sha\d+:))
+    | (?<=://)[^\s/:"]+:(?!\d+/)[^\s"]{1,200}(?=@(?!sha\d+:))  # a password with a slash in it
+    | (?<![^\s="',])[\w.%\\-]+:[^\s/"',]{1,200}(?=@(?!sha\d+:)\w)  # a proxy written without its scheme
+    """,
+    re.VERBOSE,
+)
+_LABEL = re.compile(
+    r"""
+      (?<![\w.-])name\\?"?:\ ?\\?"?(?P<variable>[\w.-]+)\\?"?,?\s{0,80}\\?"?value\\?"?:[ \t]*
+    | (?<![\w.-])(?P<key>[\w.-]+)(?:\\?["'])?[ \t]{0,40}[:=][ \t]*
+    | (?<![\w.-])(?P<flag>--[\w-]+)[ \t]+(?!-)
+    """,
+    re.VERBOSE,
+)
+_VALUE = re.compile(
+    r"""
+      \\"(?P<escaped>[^\n]*?)(?=\\"|$)
+    | "(?P<double>(?:[^"\\\n]|\\.)*)
+    | '(?P<single>[^'\n]*)
+    | [|>][+-]?\r?\n(?P<indent>[ ]+)(?P<block>[^\n]*(?:\n(?P=indent)[^\n]*)*)
+    | (?:(?:Bearer|Basic|Token)\ )?(?P<bare>\S+?)(?=\\?["'][\s,}\]]|\\?["']?$|\s)
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_HINT = re.compile(r"pass|pw|secret|token|cred|key|auth|cookie|sig|data|dockerconfig", re.IGNORECASE)
+# "failed to fetch token: connection refused" has no token in it.
+_PROSE = re.compile(r"(?<=[a-z] )(?:token|secret|credential|auth)s?: [a-z]+:? [a-z]")
+_SECRET_FILE = re.compile(r"licen[cs]e|gridd\.conf|\.(?:tok|lic|key|pem|p12|pfx|jks)$|netrc|htpasswd", re.IGNORECASE)
+_CACHED_LENGTH = 300
+
+
+@lru_cache(maxsize=8192)
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, flag or field of this name holds a credential: `NGC_API_KEY` does, `secretName` does not."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    phrase = " ".join(words)
+    if _REFERENCE.search(phrase):
+        return False
+    return any(map(_SECRET_WORD.fullmatch, words)) or bool(_SECRET_ENDING.search(phrase))
+
+
+def mask(text: str) -> str:
+    text = _SHAPES.sub(MASK, text)
+    if "@" in text:
+        text = _USER_INFO.sub(MASK, text)
+    return _mask_labelled(text) if _HINT.search(text) else text
+
+
+def _mask_labelled(text: str) -> str:
+    """Mask each value that follows a telling name."""
+    parts, done = [], 0
+    for label in _LABEL.finditer(text):
+        if label.start() < done or not is_secret_name(label[label.lastgroup or 0]) or _PROSE.match(text, label.start()):
+            continue
+        value = _VALUE.match(text, label.end())
+        if value and value[value.lastgroup or 0].lower().rstrip(",}") not in _NOTHING_TO_HIDE:
+            start, end = value.span(value.lastgroup or 0)
+            parts += [text[done:start], MASK]
+            done = end
+    return "".join([*parts, text[done:]])
+
+
+def mask_object(value: Any) -> Any:
+    """A masked copy of any JSON value: a Kubernetes object, Helm values or a result."""
+    if isinstance(value, str):
+        return _mask_short(value) if len(value) <= _CACHED_LENGTH else _mask_string(value)
+    if isinstance(value, Mapping):
+        return _mask_mapping(value)
+    if isinstance(value, list | tuple):
+        return [
+            MASK if index and _is_secret_flag(value[index - 1]) and _is_operand(each) else mask_object(each)
+            for index, each in enumerate(value)
+        ]
+    return value
+
+
+def mask_configmap(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """Licence files, key files and binary data have no shape to go by, so they are masked whole."""
+    masked = _mask_mapping(raw)
+    # The copy of the object that kubectl keeps in an annotation would show them again.
+    masked["metadata"].pop("annotations", None)
+    if raw.get("data"):
+        masked["data"] = {key: MASK if _SECRET_FILE.search(key) else text for key, text in masked["data"].items()}
+    if raw.get("binaryData"):
+        masked["binaryData"] = dict.fromkeys(raw["binaryData"], MASK)
+    return masked
+
+
+def _mask_mapping(raw: Mapping[str, Any]) -> dict[str, Any]:
+    masked = {key: _hide(each) if _holds_secret(key) else mask_object(each) for key, each in raw.items()}
+    if "value" in raw and _is_secret_variable(raw.get("name")):
+        masked["value"] = _hide(raw["value"])
+    if raw.get("kind") == "Secret":  # Helm values can carry whole manifests.
+        masked |= {key: MASK for key in ("data", "stringData") if key in raw}
+    return masked
+
+
+def _holds_secret(key: object) -> bool:
+    """A label such as `feature.node.kubernetes.io/x` is judged without its prefix."""
+    return isinstance(key, str) and is_secret_name(key.rpartition("/")[2])
+
+
+def _is_secret_variable(name: object) -> bool:
+    return isinstance(name, str) and (is_secret_name(name) or name.upper().endswith(("_KEY", "LICENSE", "LICENCE")))
+
+
+def _hide(value: Any) -> Any:
+    """Everything under a telling name goes, except for references such as a volume's `secret.secretName`."""
+    if isinstance(value, Mapping):
+        return {key: mask_object(each) if _is_reference(key) else _hide(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_hide(each) for each in value]
+    return value if value is None or str(value).lower() in _NOTHING_TO_HIDE else MASK
+
+
+def _is_reference(key: object) -> bool:
+    return str(key).lower().endswith(("name", "path", "mode", "seconds"))
+
+
+def _is_secret_flag(argument: object) -> bool:
+    return isinstance(argument, str) and bool(re.fullmatch(r"--?[\w-]+", argument)) and is_secret_name(argument)
+
+
+def _is_operand(argument: object) -> bool:
+    return isinstance(argument, str) and not argument.startswith("--")
+
+
+def _mask_string(text: str) -> str:
+    """JSON in a string, such as last-applied-configuration or a journal record, is still JSON afterwards."""
+    if text.startswith(('{"', '[{"')):
+        try:
+            parsed = json.loads(text)
+        except (ValueError, RecursionError):
+            return mask(text)
+        masked = mask_object(parsed)
+        return text if masked == parsed else json.dumps(masked, separators=(",", ":"))
+    return mask(text)
+
+
+# The pods of a DaemonSet repeat nearly every string.
+_mask_short = lru_cache(maxsize=16384)(_mask_string)

@@ -1,0 +1,213 @@
+"""Read the output of the GPU Operator's `hack/must-gather.sh`, from 24.9 to 26.7.
+
+A command that failed leaves an empty file, and people remove others, so any file can be missing.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from .._io import resources
+from .._io.resources import Resource
+from .._model import names
+from .._model.objects import Raw, dig, epoch
+from .._model.operator import is_operator
+from .._model.snapshot import LogKey
+from . import kubectl_text
+from .contents import LINE_STAMP, LOGS, Bundle, text_of
+from .masking import mask, mask_object
+
+ORIGIN = "must-gather"
+ALLOCATABLE = "nodes/allocatable"
+"""In `blind_spots` when nodes that the operator serves are known by their labels alone."""
+FILE = re.compile(
+    r"must-gather\.log|cluster_policy\.(yaml|missing)|gpu_(nodes|operator_pod|operand_(pods?|ds))[._].*(?<!\.gz)"
+    r"|(openshift_version|hyperconverged|kubevirt|nvidiadrivers)\.yaml"
+)
+
+_PROGRESS, _POLICY, _NO_POLICY = "must-gather.log", "cluster_policy.yaml", "cluster_policy.missing"
+_LABELS, _NODE_TABLE, _NODE_DESCRIPTIONS = "gpu_nodes.labels", "gpu_nodes.status", "gpu_nodes.descr"
+_OPERATOR_POD, _PODS = "gpu_operator_pod.yaml", "gpu_operand_pods.yaml"
+# Each kind's file, and the line of the progress log that says that the cluster has none.
+_KINDS = {
+    resources.CLUSTER_POLICIES: (_POLICY, "Mark the ClusterPolicy as missing"),
+    resources.PODS: (_PODS, None),
+    resources.DAEMONSETS: ("gpu_operand_ds.yaml", None),
+    resources.CLUSTER_VERSIONS: ("openshift_version.yaml", None),
+    resources.HYPERCONVERGEDS: ("hyperconverged.yaml", "HyperConverged resource(s) not found"),
+    resources.KUBEVIRTS: ("kubevirt.yaml", "KubeVirt resource(s) not found"),
+    resources.NVIDIA_DRIVERS: ("nvidiadrivers.yaml", "NVIDIADriver resource(s) not found"),
+}
+_POD_LOG = re.compile(r"gpu_(?:operand_pod_(?P<pod>.+?)|operator_pod)(?P<previous>\.previous)?\.log")
+_POD_DESCRIPTION = re.compile(r"gpu_operand_(pod|ds)_.+\.descr")
+_PREFIXED_LINE = re.compile(r"^\[pod/[^/\]\n]+/([^\]\n]+)\] ?(.*)", re.MULTILINE)
+_OBJECT_TIME = re.compile(r"(?:creationTimestamp|lastTransitionTime|startedAt|finishedAt): \W?([\dT:-]{19}Z)")
+_LOG_LINES = 2000
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads what the API would have sent: times stay strings."""
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def load(files: Mapping[str, bytes], name: str) -> Bundle:
+    texts = defaultdict(str, {file: text_of(data) for file, data in files.items() if FILE.fullmatch(file)})
+    bundle = Bundle(name, origin=ORIGIN)
+    bundle.blind_spots["workloads"] = "must-gather lists no pod outside the operator's namespace"
+    bundle.blind_spots["other nodes"] = "must-gather leaves out a GPU node that has lost its NVIDIA PCI label"
+    for resource, (file, none_found) in _KINDS.items():
+        if none_found and none_found in texts[_PROGRESS]:
+            bundle.objects[str(resource)] = []
+        else:
+            _add_kind(bundle, resource, file, texts[file])
+    if _NO_POLICY in files:
+        _rule_out(bundle, resources.CLUSTER_POLICIES)
+    _add_nodes(bundle, texts)
+    pods = _pods(bundle, texts)
+    _add_logs(bundle, texts, pods)
+    bundle.taken = max(_moments(bundle, texts, pods), default=0.0)
+    bundle.objects[str(resources.EVENTS)] = mask_object(list(_events(texts, bundle.taken)))
+    _rule_out_absent_platforms(bundle, texts[_PROGRESS], pods)
+    return bundle
+
+
+def _parse(text: str) -> list[Raw]:
+    """Raises ValueError, with what is wrong, unless the text is an object or a List of them."""
+    if not text.strip():
+        raise ValueError("is empty or missing")
+    try:
+        # kubectl writes no aliases, and a few of them can unfold to fill any memory.
+        if re.search(r"[:-] &\w", text) and any(
+            isinstance(each, yaml.AliasEvent) for each in yaml.parse(text, _Loader)
+        ):
+            raise ValueError("has YAML aliases, which kubectl does not write")
+        documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
+    except yaml.YAMLError:
+        raise ValueError("is not valid YAML") from None
+    objects = [raw for each in documents for raw in (dig(each, "items") or ([] if _is_list(each) else [each]))]
+    if not all(isinstance(dig(raw, "metadata", "name"), str) for raw in objects):
+        raise ValueError("does not hold Kubernetes objects")
+    # kubectl sorts keys, so a List that was cut short has lost its kind.
+    if not all(dig(each, "kind") for each in documents):
+        raise ValueError("is cut short")
+    return list(mask_object(objects))
+
+
+def _is_list(document: Any) -> bool:
+    return str(dig(document, "kind")).endswith("List")
+
+
+def _add_kind(bundle: Bundle, resource: Resource, file: str, text: str) -> None:
+    try:
+        bundle.objects[str(resource)] = _parse(text)
+    except ValueError as error:
+        bundle.denied[str(resource)] = f"{file} {error}"
+
+
+def _rule_out(bundle: Bundle, *kinds: Resource) -> None:
+    """The cluster is known to have none of these, so their absence hides nothing."""
+    for kind in map(str, kinds):
+        bundle.objects.setdefault(kind, [])
+        bundle.denied.pop(kind, None)
+
+
+def _rule_out_absent_platforms(bundle: Bundle, progress: str, pods: Mapping[str, Raw]) -> None:
+    if progress and "Running in OpenShift" not in progress:
+        _rule_out(bundle, resources.CLUSTER_VERSIONS, resources.MACHINES)
+    if bundle.objects.get(str(resources.KUBEVIRTS)) == []:
+        _rule_out(bundle, resources.VMS, resources.VMIS)
+    if dig(_operator_in(pods), "metadata", "labels", "app.kubernetes.io/managed-by") == "Helm":
+        _rule_out(bundle, resources.CSVS, resources.SUBSCRIPTIONS, resources.INSTALL_PLANS)
+
+
+def _add_nodes(bundle: Bundle, texts: Mapping[str, str]) -> None:
+    """`describe` has the most, but only for nodes with gpu.present=true. The labels file has the others too."""
+    described = map(kubectl_text.described_node, kubectl_text.descriptions(texts[_NODE_DESCRIPTIONS]))
+    nodes = {node["metadata"]["name"]: node for node in described if node["status"]["allocatable"]}
+    table = {row["NAME"]: row for row in kubectl_text.rows(texts[_NODE_TABLE]) if "NAME" in row}
+    undescribed = []
+    for name, labels in _labels(texts[_LABELS]).items():
+        if name not in nodes:
+            nodes[name] = kubectl_text.listed_node(name, table.get(name, {}))
+            undescribed += [name] if labels.get(names.PRESENT) == names.ON else []
+        nodes[name]["metadata"]["labels"] = labels | nodes[name]["metadata"]["labels"]
+    if undescribed:
+        bundle.blind_spots[ALLOCATABLE] = f"{_NODE_DESCRIPTIONS} does not describe {', '.join(undescribed)}"
+    # The script writes no labels file for a cluster without GPU nodes, but it goes on to the next step.
+    none_found = not table and "Get the GPU nodes" in texts[_PROGRESS] and _LABELS not in texts[_PROGRESS]
+    if nodes or (none_found and not bundle.held(resources.DAEMONSETS)):
+        bundle.objects[str(resources.NODES)] = mask_object(list(nodes.values()))
+    else:
+        bundle.denied[str(resources.NODES)] = f"{_LABELS} and {_NODE_DESCRIPTIONS} are empty or missing"
+
+
+def _labels(text: str) -> dict[str, dict[str, str]]:
+    nodes: dict[str, dict[str, str]] = {}
+    labels: dict[str, str] = {}
+    for line in map(str.strip, text.split("\n")):
+        if label := re.fullmatch(r"-\s*([^=\s]+)=(.*)", line):
+            labels[label[1]] = label[2]
+        elif re.fullmatch(r"[a-z0-9][a-z0-9.-]*", line):
+            labels = nodes.setdefault(line, {})
+    return nodes
+
+
+def _pods(bundle: Bundle, texts: Mapping[str, str]) -> dict[str, Raw]:
+    """By name. The operator's pod has a file of its own, which tells the namespace even if the list is lost."""
+    try:
+        operator = _parse(texts[_OPERATOR_POD])
+    except ValueError:
+        operator = []
+    return {raw["metadata"]["name"]: raw for raw in (*operator, *bundle.held(resources.PODS))}
+
+
+def _operator_in(pods: Mapping[str, Raw]) -> Raw | None:
+    return next((raw for raw in pods.values() if is_operator(raw["metadata"].get("labels") or {})), None)
+
+
+def _add_logs(bundle: Bundle, texts: Mapping[str, str], pods: Mapping[str, Raw]) -> None:
+    for match in filter(None, map(_POD_LOG.fullmatch, texts)):
+        pod, text = pods.get(match["pod"]) if match["pod"] else _operator_in(pods), texts[match[0]]
+        if pod is None or not text.strip():
+            continue
+        by_container = defaultdict(list)
+        for container, line in _PREFIXED_LINE.findall(text):
+            by_container[container].append(line)
+        if not by_container:
+            main = next(iter(dig(pod, "spec", "containers") or ()), {}).get("name", "")
+            by_container[main] = text.removesuffix("\n").split("\n")
+        for container, lines in by_container.items():
+            key = LogKey(
+                pod["metadata"].get("namespace", ""), pod["metadata"]["name"], container, bool(match["previous"])
+            )
+            bundle.logs[key] = mask("\n".join(lines[-_LOG_LINES:]) + "\n")
+    if not bundle.logs:
+        bundle.denied[LOGS] = "the log files are empty or missing"
+
+
+def _moments(bundle: Bundle, texts: Mapping[str, str], pods: Mapping[str, Raw]) -> Iterator[float]:
+    """Times that the capture cannot be earlier than. No file states it, and copying changes the files' own."""
+    stamps = {*_OBJECT_TIME.findall(texts[_PODS] + texts[_POLICY]), *kubectl_text.dates_in(texts[_NODE_DESCRIPTIONS])}
+    stamps |= {stamp for text in bundle.logs.values() for stamp in LINE_STAMP.findall(text)[-1:]}
+    yield from filter(None, map(epoch, stamps))
+    for row in kubectl_text.rows(texts["gpu_operand_pods.status"]):
+        created = epoch(dig(pods.get(row.get("NAME", "")), "metadata", "creationTimestamp") or "")
+        if created:
+            yield created + (kubectl_text.seconds_in(row.get("AGE", "")) or 0)
+
+
+def _events(texts: Mapping[str, str], now: float) -> Iterator[Raw]:
+    kinds = {match[0]: match[1] for match in filter(None, map(_POD_DESCRIPTION.fullmatch, texts))}
+    for file, kind in (kinds | {_NODE_DESCRIPTIONS: "node"}).items():
+        for description in kubectl_text.descriptions(texts[file]):
+            namespace = next(iter(description.get("Namespace", ())), "")
+            title = "DaemonSet" if kind == "ds" else kind.title()
+            yield from kubectl_text.described_events(description, title, namespace, now)
