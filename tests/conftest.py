@@ -1,0 +1,30 @@
+"""The fixtures and settings that every test shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.lab import Lab
+
+# The same examples on every run, and no verdict that depends on how busy the machine is.
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def shared_lab() -> Iterator[Lab]:
+    """One lab for each pytest process, started by the first test that needs it."""
+    with Lab() as running:
+        yield running
+
+
+@pytest.fixture
+def lab(shared_lab: Lab) -> Iterator[Lab]:
+    """A cluster with operator 25.10.0 and no GPU node, all to this test."""
+    yield shared_lab
+    shared_lab.reset()

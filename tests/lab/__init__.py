@@ -1,0 +1,10 @@
+"""An embedded cluster: a real Kubernetes control plane under a simulated GPU Operator. See `docs/lab.md`."""
+
+from . import faults
+from .kube.client import ApiError
+from .lab import Lab
+from .node import Node, NodeState
+from .provisioning import NodeSpec
+from .timing import Timing
+
+__all__ = ["ApiError", "Lab", "Node", "NodeSpec", "NodeState", "Timing", "faults"]

@@ -1,0 +1,1 @@
+"""The real part of the lab: etcd and the Kubernetes servers."""

@@ -1,0 +1,67 @@
+"""Who asked the API server for what, read from its audit log."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+SIMULATOR = "lab-simulator"
+CONTROLLERS = "lab-controllers"
+POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {"level": "None", "users": [SIMULATOR, CONTROLLERS, "system:apiserver"]},
+        {"level": "Metadata"},
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: str
+    resource: str  # "nodes", "pods/log", or the path of a request for no resource.
+    namespace: str | None
+    name: str | None
+    status: int | None
+    uri: str
+
+    @property
+    def writes(self) -> bool:
+        """Whether it could change the cluster. Access reviews and dry runs are POSTs that store nothing."""
+        stores_nothing = self.resource.endswith("reviews") or "dryRun=" in self.uri
+        return self.verb not in {"get", "list", "watch"} and not stores_nothing
+
+
+class AuditLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._start = 0
+
+    def forget(self) -> None:
+        self._start = self.path.stat().st_size if self.path.exists() else 0
+
+    def requests(self, user: str) -> list[Request]:
+        if not self.path.exists():
+            return []
+        with self.path.open("rb") as log:
+            log.seek(self._start)
+            events = [json.loads(line) for line in log if line.endswith(b"\n")]
+        # A long request is logged when it starts and when it ends.
+        by_id = {event["auditID"]: event for event in events if event["user"].get("username") == user}
+        return [_request(event) for event in by_id.values()]
+
+
+def _request(event: dict) -> Request:
+    target = event.get("objectRef", {})
+    resource = "/".join(filter(None, [target.get("resource"), target.get("subresource")]))
+    return Request(
+        verb=event["verb"],
+        resource=resource or event["requestURI"].partition("?")[0],
+        namespace=target.get("namespace"),
+        name=target.get("name"),
+        status=event.get("responseStatus", {}).get("code"),
+        uri=event["requestURI"],
+    )

@@ -1,0 +1,1 @@
+"""The GPU Operator itself: how it is installed, and what it reconciles."""

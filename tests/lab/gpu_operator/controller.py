@@ -1,0 +1,154 @@
+"""The operator's process. It runs as the `gpu-operator` container, so it stops and changes with its pod."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from .. import labels
+from ..kube.objects import Object, controller_of, dig, key_of, labels_of, name_of, path_of, timestamp
+from ..kube.tasks import reconcile_on
+from ..machine.container import Container, ExitError
+from . import labelling
+from .daemonsets import HASH_ANNOTATION, Renderer
+from .releases import Release, release_of
+
+MANAGER = "gpu-operator"
+LAG = 0.04
+STATUS_LAG = 0.2
+
+
+async def run(container: Container) -> None:
+    release = release_of(container.image)
+    if release is None:
+        raise ExitError(f"the lab has no operator with the image {container.image}")
+    container.log(f'{{"level":"info","msg":"version: {release.version}"}}')
+    container.rest()
+    await _Operator(container, release).run()
+
+
+class _Operator:
+    def __init__(self, container: Container, release: Release) -> None:
+        self.cluster = container.host.cluster
+        self.client = self.cluster.client
+        self.namespace = container.pod.namespace
+        self.release = release
+        self.wake_labels = asyncio.Event()
+        self.wake_operands = asyncio.Event()
+        self.wake_status = asyncio.Event()
+
+    @property
+    def policy(self) -> Object | None:
+        return next(iter(self.cluster.policies), None)
+
+    async def run(self) -> None:
+        cluster = self.cluster
+        with (
+            cluster.nodes.calling(self._on_node),
+            cluster.pods.calling(self._on_pod),
+            cluster.policies.calling(self._on_policy),
+            cluster.daemonsets.calling(self._on_daemonset),
+        ):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(reconcile_on(self.wake_labels, self._label_nodes, LAG))
+                group.create_task(reconcile_on(self.wake_operands, self._render_operands, lag=0))
+                group.create_task(reconcile_on(self.wake_status, self._report, STATUS_LAG))
+
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        if new and self.policy:
+            before = labels_of(old) if old else None
+            if labelling.wakes_operator(before, labels_of(new), self.policy["spec"], self.release):
+                self.wake_labels.set()
+                self.wake_status.set()
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if self.release.from_26_7 and labels_of(new).get("app.kubernetes.io/component") == "nvidia-driver":
+            starts_running = dig(old, "status", "phase") != "Running" and dig(new, "status", "phase") == "Running"
+            if old is None or starts_running:
+                self.wake_labels.set()
+
+    def _on_policy(self, old: Object | None, new: Object | None) -> None:
+        if dig(old, "metadata", "generation") != dig(new, "metadata", "generation"):
+            self.wake_labels.set()
+            self.wake_operands.set()
+            self.wake_status.set()
+
+    def _on_daemonset(self, old: Object | None, new: Object | None) -> None:
+        self.wake_status.set()
+        if new is None:
+            self.wake_operands.set()
+        if not self.release.from_26_7:  # Before 26.7, one loop does everything.
+            self.wake_labels.set()
+
+    async def _label_nodes(self) -> None:
+        """Any reason to wake has every node looked at."""
+        if policy := self.policy:
+            stale = [name_of(node) for node in self.cluster.nodes if self._patch_for(node, policy["spec"])]
+            await asyncio.gather(*(self._label(name, policy["spec"]) for name in stale))
+
+    async def _label(self, name: str, spec: Object) -> None:
+        host = self.cluster.hosts.get(name)
+        async with host.write_turn if host else contextlib.nullcontext():
+            node = self.cluster.nodes.objects.get(name)
+            if not node or not (patch := self._patch_for(node, spec)):
+                return
+            if not self.release.from_26_7:  # It updates the whole Node from its cache, and starts over on a conflict.
+                patch["resourceVersion"] = node["metadata"]["resourceVersion"]
+            written = await self.client.patch(path_of(node), {"metadata": patch}, fieldManager=MANAGER)
+        await self.cluster.nodes.catch_up(written)
+
+    def _patch_for(self, node: Object, spec: Object) -> Object:
+        current = labels_of(node)
+        wanted = labelling.wanted_labels(current, spec, self.release)
+        patch: Object = {}
+        if wanted != current:
+            patch["labels"] = {key: wanted.get(key) for key in current | wanted if wanted.get(key) != current.get(key)}
+        annotation = labelling.upgrade_annotation(spec)
+        annotated = dig(node, "metadata", "annotations", labels.UPGRADE_ENABLED_ANNOTATION)
+        if wanted.get(labels.PRESENT) == "true" and annotated != annotation:
+            patch["annotations"] = {labels.UPGRADE_ENABLED_ANNOTATION: annotation}
+        return patch
+
+    def _operands(self) -> dict[str, Object]:
+        return {key_of(ds): ds for ds in self.cluster.daemonsets if controller_of(ds).get("kind") == "ClusterPolicy"}
+
+    async def _render_operands(self) -> None:
+        policy = self.policy
+        rendered = Renderer(policy, self.release, self.namespace, self.cluster.openshift).daemonsets() if policy else []
+        wanted, existing = {key_of(ds): ds for ds in rendered}, self._operands()
+        outdated = [ds for key, ds in wanted.items() if _hash(existing.get(key)) != _hash(ds)]
+        await asyncio.gather(*(self.client.delete(path_of(existing[key])) for key in existing.keys() - wanted.keys()))
+        for written in await asyncio.gather(*(self.client.overwrite(ds, MANAGER) for ds in outdated)):
+            await self.cluster.daemonsets.catch_up(written)
+        await self.cluster.daemonsets.changed.until(lambda: self._operands().keys() <= wanted.keys(), timeout=5)
+        if policy:
+            self.cluster.note_rendered(self.release, self.namespace, policy)
+
+    async def _report(self) -> None:
+        """`ready` says only that no DaemonSet has an unavailable pod."""
+        if not (policy := self.policy):
+            return
+        waiting = sorted(name_of(ds) for ds in self._operands().values() if dig(ds, "status", "numberUnavailable"))
+        if waiting:
+            reason, message = "OperandNotReady", f"ClusterPolicy is not ready; states not ready: [{' '.join(waiting)}]"
+        elif any(labels_of(node).get(labels.PRESENT) == "true" for node in self.cluster.nodes):
+            reason, message = "Reconciled", "ClusterPolicy is ready as all resources have been successfully reconciled"
+        else:
+            reason, message = "NoGPUNodes", "No GPU node found, watching for new nodes to join the cluster."
+        if any(condition["message"] == message for condition in dig(policy, "status", "conditions") or []):
+            return
+        holding, other = ("Error", "Ready") if waiting else ("Ready", "Error")
+        conditions = [
+            {"type": holding, "status": "True", "reason": reason, "message": message},
+            {"type": other, "status": "False", "reason": holding, "message": ""},
+        ]
+        status = {
+            "state": "notReady" if waiting else "ready",
+            "namespace": self.namespace,
+            "conditions": [{**condition, "lastTransitionTime": timestamp()} for condition in conditions],
+        }
+        await self.client.patch(f"{path_of(policy)}/status", {"status": status}, fieldManager=MANAGER)
+
+
+def _hash(daemonset: Object | None) -> str | None:
+    return dig(daemonset, "metadata", "annotations", HASH_ANNOTATION)

@@ -1,0 +1,140 @@
+"""Renders the operands' DaemonSets from a ClusterPolicy."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import orjson
+
+from .. import labels
+from ..kube.objects import Object, dig, manifest, owned_by
+from ..machine.discovery import RHCOS
+from ..operands.catalogue import OPERANDS, Operand
+from ..operands.drivers import TOOLKIT_CONTAINER
+from .profiles import DEFAULT_MIG_MAP, DEFAULT_VGPU_MAP
+from .releases import REPOSITORY, Release
+
+HASH_ANNOTATION = "nvidia.com/last-applied-hash"
+
+
+@dataclass(frozen=True)
+class Renderer:
+    policy: Object
+    release: Release
+    namespace: str
+    openshift: bool
+
+    def daemonsets(self) -> list[Object]:
+        return [self._daemonset(operand) for operand in OPERANDS.values() if self._is_enabled(operand)]
+
+    def _setting(self, *keys: str):
+        return dig(self.policy, "spec", *keys)
+
+    def _is_enabled(self, operand: Operand) -> bool:
+        if operand.sandbox and not self._setting("sandboxWorkloads", "enabled"):
+            return False
+        return operand.section == "validator" or bool(self._setting(operand.section, "enabled"))
+
+    def _daemonset(self, operand: Operand) -> Object:
+        with_toolkit = self.openshift and operand.driver_toolkit is not None
+        name = f"{operand.name}-{RHCOS}" if with_toolkit else operand.name
+        selector = {operand.selector_key: name}
+        if operand.part_of:
+            selector["app.kubernetes.io/part-of"] = operand.part_of
+        shared = dict(self._setting("daemonsets", "labels") or {})
+        if operand.section == "driver":
+            shared |= {"app.kubernetes.io/component": "nvidia-driver", "nvidia.com/precompiled": "false"}
+        pod = self._pod_spec(operand)
+        if with_toolkit:
+            shared |= {"openshift.driver-toolkit": "true", "openshift.driver-toolkit.rhcos": RHCOS}
+            pod["nodeSelector"][f"{labels.NFD}system-os_release.OSTREE_VERSION"] = RHCOS
+            pod["containers"].append({"name": TOOLKIT_CONTAINER, "image": f"openshift/driver-toolkit:{RHCOS}"})
+        spec = {
+            "selector": {"matchLabels": selector},
+            "updateStrategy": self._update_strategy(operand),
+            "template": {"metadata": {"labels": shared | selector}, "spec": pod},
+        }
+        owners = owned_by(self.policy)
+        own_labels = shared | {key: value for key, value in selector.items() if key != "name"} | {"app": name}
+        digest = hashlib.sha256(orjson.dumps([spec, owners], option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+        metadata = {"labels": own_labels, "annotations": {HASH_ANNOTATION: digest}, "ownerReferences": owners}
+        return manifest("apps/v1", "DaemonSet", name, self.namespace, metadata=metadata, spec=spec)
+
+    def _update_strategy(self, operand: Operand) -> Object:
+        if operand.section == "driver" or self._setting("daemonsets", "updateStrategy") == "OnDelete":
+            return {"type": "OnDelete"}
+        budget = str(self._setting("daemonsets", "rollingUpdate", "maxUnavailable") or 1)
+        return {
+            "type": "RollingUpdate",
+            "rollingUpdate": {"maxUnavailable": int(budget) if budget.isdigit() else budget},
+        }
+
+    def _pod_spec(self, operand: Operand) -> Object:
+        env, config_maps = self._configuration(operand)
+        env |= {variable["name"]: variable["value"] for variable in self._setting(operand.section, "env") or []}
+        image = self._image(operand.section)
+        if operand.driver_toolkit and "@" not in image:
+            image += "-rhel9.6" if self.openshift else "-ubuntu22.04"
+        init = [self._init_container(operand, name) for name in operand.init if self._has_step(name)]
+        main = [_container(name, image, env) for name in operand.main]
+        if operand.section == "driver":
+            main[0]["startupProbe"] = {"exec": {"command": ["nvidia-smi"]}}
+        if "plugin-config" in config_maps:
+            init.append(_container("config-manager-init", image, {}))
+            main.append(_container("config-manager", image, {}))
+        return {
+            "nodeSelector": {labels.deploy(operand.deploy): "true", **operand.node_selector},
+            "priorityClassName": self._setting("daemonsets", "priorityClassName"),
+            "tolerations": self._setting("daemonsets", "tolerations"),
+            # These run under the NVIDIA runtime, as a user's GPU pod may.
+            "runtimeClassName": "nvidia" if "toolkit-validation" in operand.init and not self.openshift else None,
+            "initContainers": init,
+            "containers": main,
+            "volumes": [{"name": volume, "configMap": {"name": name}} for volume, name in config_maps.items()],
+        }
+
+    def _has_step(self, name: str) -> bool:
+        section = {"cc-manager-validation": "ccManager", "plugin-validation": "devicePlugin"}.get(name)
+        return section is None or bool(self._setting(section, "enabled"))
+
+    def _init_container(self, operand: Operand, name: str) -> Object:
+        if name != "k8s-driver-manager":
+            default = self._setting("sandboxWorkloads", "defaultWorkload") or labels.CONTAINER
+            env = {"DEFAULT_GPU_WORKLOAD_CONFIG": default} if operand.deploy == "sandbox-validator" else {}
+            return _container(name, self._image("validator"), env)
+        is_driver = operand.section == "driver"
+        where = (operand.section, "manager" if is_driver else "driverManager")
+        env = {"ENABLE_GPU_POD_EVICTION": str(is_driver).lower(), "ENABLE_AUTO_DRAIN": "false"}
+        env |= {variable["name"]: variable["value"] for variable in self._setting(*where, "env") or []}
+        return _container(name, self._image(*where), env)
+
+    def _configuration(self, operand: Operand) -> tuple[dict[str, str], dict[str, str]]:
+        """An operand's environment, and the ConfigMap behind each of its volumes."""
+        config = self._setting("devicePlugin" if operand.section == "gfd" else operand.section, "config") or {}
+        name = config.get("name")
+        match operand.section:
+            case "vgpuDeviceManager":
+                return {"DEFAULT_VGPU_CONFIG": config.get("default") or "default"}, {
+                    "vgpu-config": name or DEFAULT_VGPU_MAP
+                }
+            case "migManager":
+                generates = self.release.from_26_7 and not name
+                env = {"DEFAULT_CONFIG_FILE": "/mig-parted-config/config-default.yaml"} if generates else {}
+                return env, {"mig-parted-config": name or DEFAULT_MIG_MAP}
+            case "devicePlugin" | "gfd":
+                env = {"MIG_STRATEGY": self._setting("mig", "strategy") or "single"}
+                if name:
+                    return env | {"DEFAULT_CONFIG": config.get("default", "")}, {"plugin-config": name}
+                return env, {}
+        return {}, {}
+
+    def _image(self, *where: str) -> str:
+        section = self._setting(*where) or {}
+        version = section.get("version", "latest")
+        separator = "@" if version.startswith("sha256:") else ":"
+        return f"{section.get('repository', REPOSITORY)}/{section.get('image', where[0].lower())}{separator}{version}"
+
+
+def _container(name: str, image: str, env: dict[str, str]) -> Object:
+    return {"name": name, "image": image, "env": [{"name": key, "value": value} for key, value in env.items()]}

@@ -1,0 +1,1 @@
+"""A small asynchronous Kubernetes client, shared by every simulated actor."""

@@ -1,0 +1,215 @@
+"""The lab as tests see it: ordinary blocking calls. `docs/lab.md` is the manual."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from . import provisioning, reset
+from .cluster import Cluster
+from .control_plane.audit import Request
+from .control_plane.servers import ADMIN, ControlPlane
+from .gpu_operator import installation, profiles
+from .gpu_operator.releases import DEFAULT_RELEASE, RELEASES
+from .history import History
+from .identities import Identity, create_identity
+from .kube.objects import Object, manifest, path_of
+from .loop import BackgroundLoop, Blocking
+from .machine.hardware import Harm
+from .node import Node
+from .provisioning import NodeSpec
+from .timing import INSTANT, Timing
+from .workloads import Workloads
+
+
+class Lab:
+    """A running cluster with the operator installed and no GPU node. Use it in a `with` statement."""
+
+    def __init__(self, timing: Timing | None = None) -> None:
+        self.timing = timing or Timing()  # For nodes that are given none.
+        self.nodes: dict[str, Node] = {}
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Lab:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        with contextlib.ExitStack() as cleanup:
+            self._control_plane = control_plane = ControlPlane()
+            cleanup.callback(control_plane.stop)
+            control_plane.start()
+            self.server = control_plane.server
+            self.ca_file = control_plane.authority.certificate
+            self.token = control_plane.tokens[ADMIN]
+            self.kubeconfig = control_plane.write_kubeconfig(ADMIN, {"token": self.token})
+            self.bin = control_plane.bin
+
+            self._loop = loop = BackgroundLoop()
+            cleanup.callback(loop.close)
+            self._cluster = cluster = loop.call(lambda: Cluster(control_plane))
+            loop.run(cluster.start())
+            cleanup.callback(lambda: loop.run(cluster.stop()))
+            self.api = Blocking(loop, cluster.client)
+            self.workloads = Blocking(loop, Workloads(cluster))
+            role = {installation.CONTROL_PLANE_ROLE: ""}
+            own_node = NodeSpec(reset.CONTROL_PLANE_NODE, gpus=(), labels=role, node_feature=False, timing=INSTANT)
+            loop.run(provisioning.add_host(cluster, own_node))
+            self.install()
+            self._cleanup = cleanup.pop_all()
+
+    def stop(self) -> None:
+        self._cleanup.close()
+
+    def reset(self) -> None:
+        """Returns to the state after `start`, and raises if the simulator has crashed since the last reset."""
+        self._control_plane.processes.check()
+        self._loop.run(reset.clear_cluster(self._cluster))
+        self.nodes.clear()
+        self.workloads = Blocking(self._loop, Workloads(self._cluster))
+        self.install()
+        self.forget_requests()
+        crashes = list(self._cluster.crashes)
+        self._cluster.crashes.clear()
+        if crashes:
+            raise RuntimeError(f"{len(crashes)} of the lab's actors crashed") from crashes[0]
+
+    @property
+    def pids(self) -> list[int]:
+        return self._control_plane.processes.pids
+
+    # The operator
+
+    @property
+    def namespace(self) -> str:
+        return self._cluster.namespace
+
+    @property
+    def policy(self) -> Object:
+        return self.api.list(installation.CLUSTER_POLICY.path())[0]
+
+    def install(
+        self,
+        release: str = DEFAULT_RELEASE,
+        openshift: bool = False,
+        namespace: str = installation.DEFAULT_NAMESPACE,
+        **policy: Any,
+    ) -> None:
+        """Other keywords are merged into the ClusterPolicy's spec, as in `mig={"strategy": "mixed"}`."""
+        self._loop.run(installation.install(self._cluster, RELEASES[release], openshift, namespace, policy))
+
+    def uninstall(self, keep_crds: bool = False) -> None:
+        self._loop.run(installation.uninstall(self._cluster, keep_crds))
+
+    def patch_policy(self, **spec: Any) -> None:
+        """Edits the ClusterPolicy, and returns when the operator has updated its DaemonSets."""
+        written = self.api.patch(path_of(self.policy), {"spec": spec}, fieldManager="kubectl-patch")
+        self._loop.run(self._cluster.until_rendered(written))
+
+    def set_vgpu_profiles(self, configs: Object, name: str = "custom-vgpu-config", default: str = "default") -> None:
+        """`configs` is what goes under `vgpu-configs`."""
+        self.api.overwrite(profiles.vgpu_config_map(name, self.namespace, configs))
+        self.patch_policy(vgpuDeviceManager={"config": {"name": name, "default": default}})
+
+    def set_mig_profiles(self, configs: Object, name: str = "custom-mig-config") -> None:
+        """`configs` is what goes under `mig-configs`."""
+        self.api.overwrite(profiles.mig_config_map(name, self.namespace, configs))
+        self.patch_policy(migManager={"config": {"name": name}})
+
+    def set_plugin_configs(self, configs: Mapping[str, Object], default: str = "", name: str = "plugin-config") -> None:
+        """The device plugin's configuration files, by the name that a node's label or `default` chooses."""
+        data = {key: yaml.safe_dump(config) for key, config in configs.items()}
+        self.api.overwrite(manifest("v1", "ConfigMap", name, self.namespace, data=data))
+        self.patch_policy(devicePlugin={"config": {"name": name, "default": default}})
+
+    def time_slice(self, replicas: int = 4, rename: bool = False) -> None:
+        """Shares every GPU of every container node."""
+        slicing = {"renameByDefault": rename, "resources": [{"name": "nvidia.com/gpu", "replicas": replicas}]}
+        self.set_plugin_configs({"sliced": {"version": "v1", "sharing": {"timeSlicing": slicing}}}, default="sliced")
+
+    # Nodes
+
+    def add_node(self, name: str | None = None, **options: Any) -> Node:
+        """The options are the fields of `NodeSpec`."""
+        return self.add_nodes([NodeSpec(name, **options)])[0]
+
+    def add_nodes(self, nodes: int | Iterable[NodeSpec], **options: Any) -> list[Node]:
+        """Adds nodes side by side: a number of them with the same options, or one for each `NodeSpec`."""
+        specs = [NodeSpec(**options)] * nodes if isinstance(nodes, int) else list(nodes)
+        taken = self.nodes.keys() | {spec.name for spec in specs}
+        free_names = (name for number in itertools.count(1) if (name := f"gpu-{number}") not in taken)
+        specs = [
+            dataclasses.replace(
+                spec,
+                name=spec.name or next(free_names),
+                timing=spec.timing or self.timing,
+                # Faults keep count, so nodes that were given the same options must not share them.
+                faults=[dataclasses.replace(f) for f in spec.faults] if isinstance(nodes, int) else spec.faults,
+            )
+            for spec in specs
+        ]
+
+        async def add_all() -> list[Node]:
+            timeout = provisioning.SETTLE_TIMEOUT + len(specs)
+            hosts = await asyncio.gather(*(provisioning.add_host(self._cluster, spec, timeout) for spec in specs))
+            return [Node(self._loop, host) for host in hosts]
+
+        added = self._loop.run(add_all())
+        self.nodes.update((node.name, node) for node in added)
+        return added
+
+    @property
+    def harm(self) -> list[Harm]:
+        """Each time that a GPU was taken from under a workload."""
+        return list(self._cluster.harm)
+
+    @property
+    def history(self) -> History:
+        """Every node's history, in one order."""
+        changes = (change for node in self.nodes.values() for change in node.history)
+        return History(sorted(changes, key=lambda change: change.revision))
+
+    # The API server
+
+    def kubeconfig_for(
+        self,
+        grants: Sequence[Object | str] = (),
+        namespaced: Mapping[str, Sequence[Object | str]] | None = None,
+        certificate: bool = False,
+    ) -> Identity:
+        """A new service account, or with `certificate` a user. A grant is an RBAC rule or a ClusterRole's name."""
+        return self._loop.run(create_identity(self._cluster, grants, namespaced or {}, certificate))
+
+    def requests(self, user: str | Identity = ADMIN) -> list[Request]:
+        """What a user has asked since the last reset. The default is the user of `kubeconfig`, not of `api`."""
+        return self._control_plane.audit.requests(user if isinstance(user, str) else user.user)
+
+    def writes(self, user: str | Identity = ADMIN) -> list[Request]:
+        return [request for request in self.requests(user) if request.writes]
+
+    def forget_requests(self) -> None:
+        self._control_plane.audit.forget()
+
+    def restart_api_server(self, downtime: float = 0) -> None:
+        """Kills the API server, and returns when a new one is ready at the same address."""
+        self._control_plane.stop_api_server()
+        time.sleep(downtime)
+        self._control_plane.start_api_server()
+        # Left alone, the controllers would back off for up to half a minute.
+        self._control_plane.stop_controllers()
+        self._control_plane.start_controllers()
+
+    def freeze(self) -> None:
+        """Stops all but etcd and the API server, for good, so that thousands of objects can simply be stored."""
+        self._control_plane.stop_controllers()
+        self._loop.run(self._cluster.freeze())

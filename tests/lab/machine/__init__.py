@@ -1,0 +1,1 @@
+"""One simulated machine: its GPUs, its kubelet and its containers."""

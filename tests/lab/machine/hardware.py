@@ -1,0 +1,138 @@
+"""A machine's GPUs and kernel modules, and the harm that is done to whoever holds them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from .models import Model
+
+DATACENTER, VGPU_HOST = "datacenter", "vgpu-host"
+
+
+@dataclass(frozen=True)
+class Harm:
+    node: str
+    workload: str  # The pod, as namespace/name.
+    what: str
+
+
+@dataclass(eq=False)
+class Gpu:
+    index: int
+    model: Model
+    bound_to: str | None = None  # "nvidia" or "vfio-pci".
+    vfs: int = 0
+    vgpus: dict[str, int] = field(default_factory=dict)
+    mig_enabled: bool = False
+    mig_after_reboot: bool | None = None
+    mig_devices: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def address(self) -> str:
+        return f"0000:{0x3B + self.index:02x}:00.0"
+
+
+class Hardware:
+    def __init__(
+        self, models: Iterable[Model], changed: Callable[[], None], harmed: Callable[[str, str], None]
+    ) -> None:
+        self.gpus = [Gpu(index, model) for index, model in enumerate(models)]
+        self.driver: str | None = None  # DATACENTER or VGPU_HOST, while its module is loaded.
+        self.driver_version: str | None = None
+        self.driver_on_host = False
+        self.vfs_work = True
+        self.mig_needs_reboot = False
+        self.holders: dict[str, list[Gpu]] = {}
+        self.counters: Counter[str] = Counter()
+        self.changed = changed
+        self._harmed = harmed
+
+    @property
+    def vgpu_ready(self) -> bool:
+        """Whether a profile could be applied now."""
+        return all(self.has_vgpu_parents(gpu) for gpu in self.gpus)
+
+    @property
+    def modules(self) -> list[str]:
+        nvidia = {DATACENTER: ["nvidia", "nvidia_modeset", "nvidia_uvm"], VGPU_HOST: ["nvidia", "nvidia_vgpu_vfio"]}
+        return nvidia.get(self.driver or "", []) + (["vfio_pci"] if self._bound_to("vfio-pci") else [])
+
+    def has_vgpu_parents(self, gpu: Gpu) -> bool:
+        return self.driver == VGPU_HOST and gpu.bound_to == "nvidia" and (gpu.vfs > 0 or not gpu.model.uses_vfs)
+
+    def holders_of(self, gpus: Iterable[Gpu]) -> list[str]:
+        wanted = set(gpus)
+        return [workload for workload, held in self.holders.items() if wanted.intersection(held)]
+
+    def harm(self, gpus: Iterable[Gpu], what: str) -> None:
+        for workload in self.holders_of(gpus):
+            self._harmed(workload, what)
+
+    def load_driver(self, driver: str, version: str) -> None:
+        self.driver, self.driver_version = driver, version
+        self.counters["driver_loads"] += 1
+        for gpu in self._bound_to(None):
+            gpu.bound_to = "nvidia"
+        self.changed()
+
+    def unload_driver(self) -> bool:
+        """False if the module is in use."""
+        if self.holders_of(self._bound_to("nvidia")):
+            return False
+        for gpu in self._bound_to("nvidia"):
+            self._release(gpu)
+        self.driver = self.driver_version = None
+        self.changed()
+        return True
+
+    def stop_driver_container(self) -> None:
+        """Its files go in any case; a module that is in use stays loaded."""
+        self.harm(self._bound_to("nvidia"), "driver stopped")
+        self.unload_driver()
+
+    def enable_vfs(self) -> None:
+        if self.vfs_work and self.driver == VGPU_HOST:
+            for gpu in self._bound_to("nvidia"):
+                gpu.vfs = gpu.model.total_vfs if gpu.model.uses_vfs else 0
+            self.changed()
+
+    def set_vgpus(self, gpu: Gpu, vgpus: dict[str, int]) -> None:
+        if gpu.vgpus:
+            self.harm([gpu], "vGPUs deleted")
+        gpu.vgpus = vgpus
+        self.changed()
+
+    def bind_vfio(self) -> None:
+        for gpu in self._bound_to(None):
+            gpu.bound_to = "vfio-pci"
+        self.counters["vfio_binds"] += 1
+        self.changed()
+
+    def unbind_vfio(self) -> None:
+        self.harm(self._bound_to("vfio-pci"), "unbound")
+        for gpu in self._bound_to("vfio-pci"):
+            self._release(gpu)
+        self.changed()
+
+    def power_cycle(self) -> None:
+        self.harm(self.gpus, "rebooted")
+        self.counters["reboots"] += 1
+        driver, version = self.driver, self.driver_version
+        self.driver = self.driver_version = None
+        for gpu in self.gpus:
+            self._release(gpu)
+            if gpu.mig_after_reboot is not None:
+                gpu.mig_enabled, gpu.mig_after_reboot = gpu.mig_after_reboot, None
+        if self.driver_on_host:
+            self.load_driver(driver, version)  # Nothing makes a host vGPU manager's VFs again.
+        self.changed()
+
+    def _bound_to(self, driver: str | None) -> list[Gpu]:
+        return [gpu for gpu in self.gpus if gpu.bound_to == driver]
+
+    @staticmethod
+    def _release(gpu: Gpu) -> None:
+        """MIG mode is kept on the card; everything else goes with the driver."""
+        gpu.bound_to, gpu.vfs, gpu.vgpus, gpu.mig_devices = None, 0, {}, {}

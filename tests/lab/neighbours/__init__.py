@@ -1,0 +1,1 @@
+"""Other controllers that share a cluster with the GPU Operator."""

@@ -1,0 +1,1 @@
+"""What runs inside the operand containers: one coroutine per container."""

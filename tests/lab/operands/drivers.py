@@ -1,0 +1,78 @@
+"""The three containers that take the GPUs: the driver, the vGPU manager and the VFIO manager."""
+
+from __future__ import annotations
+
+import asyncio
+
+from ..machine.container import Container, ExitError
+from ..machine.hardware import DATACENTER, VGPU_HOST
+
+DONE = "Done, now waiting for signal"
+DRIVER_READY = ".driver-ctr-ready"
+TOOLKIT_CONTAINER = "openshift-driver-toolkit-ctr"
+
+
+async def driver(container: Container) -> None:
+    host = container.host
+    container.pre_stop = lambda: host.markers.discard(DRIVER_READY)
+    if host.hardware.driver and host.driver_digest == container.image and _keeps_modules(container):
+        container.log("The NVIDIA driver is already loaded with the desired configuration")
+        container.on_exit = host.hardware.stop_driver_container
+    else:
+        await _load(container, DATACENTER)
+    host.driver_digest = container.image
+    container.log(DONE)
+    host.set_marker(DRIVER_READY)
+    container.pass_probe()
+    await container.idle()
+
+
+async def vgpu_manager(container: Container) -> None:
+    if any(sibling.name == TOOLKIT_CONTAINER for sibling in container.pod.main):
+        container.log("Running the vGPU manager in the Driver Toolkit container")
+        await container.idle()
+    await vgpu_manager_toolkit(container)
+
+
+async def vgpu_manager_toolkit(container: Container) -> None:
+    """Ready from its first moment: it has no probe."""
+    host = container.host
+    await _load(container, VGPU_HOST)
+    for fault in list(host.faults):
+        await fault.before_vfs(container)
+    host.hardware.enable_vfs()
+    container.log(DONE)
+    await container.idle()
+
+
+async def driver_toolkit(container: Container) -> None:
+    container.log("Building the driver for the nvidia-driver-ctr container")
+    await container.idle()
+
+
+async def vfio_manager(container: Container) -> None:
+    hardware = container.host.hardware
+    container.pre_stop = hardware.unbind_vfio
+    await asyncio.sleep(container.host.timing.driver_load)
+    for gpu in hardware.gpus:
+        container.log(f"binding device {gpu.address}")
+    hardware.bind_vfio()
+    await container.idle()
+
+
+def _keeps_modules(container: Container) -> bool:
+    return container.pod.init[0].version >= (0, 12)
+
+
+async def _load(container: Container, kind: str) -> None:
+    hardware = container.host.hardware
+    version = container.tag.partition("-")[0]
+    container.log(f"Starting installation of NVIDIA driver version {version}")
+    if hardware.driver and not hardware.unload_driver():
+        raise ExitError("Could not unload NVIDIA driver kernel modules, driver is in use")
+    await asyncio.sleep(container.host.timing.driver_load)
+    container.log("Loading NVIDIA driver kernel modules...")
+    if all(gpu.bound_to == "vfio-pci" for gpu in hardware.gpus):
+        raise ExitError("modprobe: ERROR: could not insert 'nvidia': No such device")
+    hardware.load_driver(kind, version)
+    container.on_exit = hardware.stop_driver_container

@@ -1,0 +1,31 @@
+"""How long a simulated machine takes over things."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass, replace
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds on the wall clock. The defaults make a mode switch take about two."""
+
+    pod_start: float = 0.1
+    pod_stop: float = 0.1
+    driver_manager: float = 0.15
+    driver_load: float = 0.4
+    profile_apply: float = 0.15
+    allocatable_lag: float = 0.2
+    restart_backoff: float = 0.3  # Doubles with each restart, up to eight times this.
+    host_driver_sleep: float = 1.0  # The driver manager's 60 s before it fails on a host driver.
+    shutdown_timeout: float = 20.0  # A manager's 2 to 5 minutes for paused operands to leave.
+
+    def scaled(self, factor: float) -> Timing:
+        return Timing(*(seconds * factor for seconds in astuple(self)))
+
+    @classmethod
+    def lasting(cls, seconds: float) -> Timing:
+        """A node whose mode switch takes about `seconds`, nearly all of it the driver's loading, as on hardware."""
+        return replace(cls(), driver_load=max(seconds - 1.2, cls.driver_load))
+
+
+INSTANT = replace(Timing().scaled(0), restart_backoff=0.05, shutdown_timeout=Timing.shutdown_timeout)
