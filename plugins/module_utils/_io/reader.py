@@ -51,7 +51,7 @@ def read_snapshot(source: Source, extra: Iterable[Resource] = (), *, tolerant: b
         snapshot.policy = active_policy(read(resources.CLUSTER_POLICIES, needed=True))
         namespace = dig(snapshot.policy.raw, "status", "namespace") if snapshot.policy else None
         namespace = namespace or _namespace_of_operator(read(resources.PODS, needed=True))
-        snapshot.operator = Operator(namespace)
+        snapshot.operator, snapshot.began = Operator(namespace), source.now()
         snapshot.nodes = {node.name: node for node in map(Node.parse, read(resources.NODES, needed=True))}
         for raw in read(resources.PODS, needed=True):
             snapshot.put_pod(Pod.parse(raw))

@@ -71,6 +71,8 @@ PAUSED_FOR_VGPU = PAUSED + "vgpu-change"
 PAUSED_FOR_MIG = PAUSED + "mig-change"
 PENDING, REBOOTING, SUCCESS, FAILED = "pending", "rebooting", "success", "failed"
 MIG_DISABLED = "all-disabled"
+UPGRADE_REQUIRED, UPGRADE_DONE, UPGRADE_FAILED = "upgrade-required", "upgrade-done", "upgrade-failed"
+UPGRADE_EVICTING = ("pod-deletion-required", "drain-required")
 
 _SANDBOX = (Operand.SANDBOX_VALIDATOR, Operand.SANDBOX_PLUGIN, Operand.CC_MANAGER)
 
@@ -121,6 +123,13 @@ ON_UNLESS_DISABLED = frozenset(
 DRIVER_MANAGER = "k8s-driver-manager"
 DRIVER_TOOLKIT = "openshift-driver-toolkit-ctr"
 VGPU_MANAGER_VALIDATION = "vgpu-manager-validation"
+VGPU_DEVICES_VALIDATION = "vgpu-devices-validation"
+VFIO_VALIDATION = "vfio-pci-validation"
+DRIVER_VALIDATION = "driver-validation"
+TOOLKIT_VALIDATION = "toolkit-validation"
+CUDA_VALIDATION = "cuda-validation"
+PLUGIN_VALIDATION = "plugin-validation"
+VALIDATION_SUFFIX = "-validation"
 OPERATOR_APP = "gpu-operator"
 VALIDATION_APPS = frozenset({"nvidia-cuda-validator", "nvidia-device-plugin-validator"})
 
@@ -138,6 +147,8 @@ DRIVER_KERNEL_MODULE = "nvidia"
 VALIDATOR_WAITS_FOR_VFS = (26, 3)
 MIG_PROFILES_PER_NODE = (26, 3)
 HOST_VGPU_MANAGER_WORKS = (26, 7)
+RESETS_EMPTY_LABELS = (26, 7)
+VALIDATOR_ACCEPTS_UNUSED_VFS = (26, 7)
 
 # Other controllers.
 AUTOSCALER_HANDS_OFF = "cluster-autoscaler.kubernetes.io/scale-down-disabled"

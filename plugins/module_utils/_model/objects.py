@@ -97,6 +97,8 @@ class Node:
     kubelet: str = ""
     label_owners: Mapping[str, str] = field(default_factory=dict)
     """The field manager of each label that this collection writes."""
+    labels_changed: str = ""
+    """When a writer of NVIDIA's labels last changed the node; empty without managed fields."""
 
     @classmethod
     def parse(cls, raw: Raw) -> Node:
@@ -124,7 +126,17 @@ class Node:
             kernel=info.get("kernelVersion", ""),
             kubelet=info.get("kubeletVersion", ""),
             label_owners=_label_owners(metadata),
+            labels_changed=_labels_changed(metadata),
         )
+
+
+def _labels_changed(metadata: Raw) -> str:
+    times = (
+        entry.get("time") or ""
+        for entry in metadata.get("managedFields") or ()
+        if any(key.startswith("f:" + names.NVIDIA) for key in dig(entry, "fieldsV1", "f:metadata", "f:labels") or ())
+    )
+    return max(times, default="")
 
 
 def _label_owners(metadata: Raw) -> dict[str, str]:
@@ -149,11 +161,13 @@ class Container:
     started: str = ""
     ready: bool = False
     restarts: int = 0
+    last_exit_code: int | None = None
+    last_reason: str = ""
 
     @classmethod
     def parse(cls, spec: Raw, status: Raw, *, init: bool) -> Container:
         state, detail = next(iter((status.get("state") or {"waiting": {}}).items()))
-        detail = detail or {}
+        detail, last = detail or {}, dig(status, "lastState", "terminated") or {}
         return cls(
             name=spec["name"],
             image=spec.get("image", ""),
@@ -165,6 +179,8 @@ class Container:
             started=detail.get("startedAt") or "",
             ready=bool(status.get("ready")),
             restarts=status.get("restartCount", 0),
+            last_exit_code=last.get("exitCode"),
+            last_reason=last.get("reason", ""),
         )
 
     @property

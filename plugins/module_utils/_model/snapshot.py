@@ -23,6 +23,8 @@ class Snapshot:
     cluster: str = ""
     taken: float = 0.0
     """The API server's time, in seconds since the epoch, so that it compares with the times in objects."""
+    began: float | None = None
+    """When the reading began. The kinds are read one after another, so they can disagree about what came later."""
     policy: Policy | None = None
     operator: Operator = field(default_factory=Operator)
     nodes: dict[str, Node] = field(default_factory=dict)
