@@ -28,14 +28,16 @@ class Bundle:
     objects: dict[str, Objects] = field(default_factory=dict)
     """By `str(resource)`. An empty list means that the cluster had none; a missing one, that nobody looked."""
     denied: dict[str, str] = field(default_factory=dict)
-    """Why a kind, or `pods/log`, is missing. A kind that is also in `objects` was read in one namespace only."""
+    """Why a kind, or another part, is missing. A kind that is also in `objects` was read in one namespace only."""
     logs: dict[LogKey, str] = field(default_factory=dict)
+    focus: frozenset[str] | None = None
+    """The only nodes whose logs were collected, if it was not for all."""
     blind_spots: dict[str, str] = field(default_factory=dict)
     """What else the bundle cannot show, and why, in the form of `Snapshot.unseen`."""
     helm: Objects = field(default_factory=list)
     """The revisions of the Helm releases in the operator's namespace, oldest first."""
     run: Raw | None = None
-    """The run that saved the bundle, as it stood then: see `run_record.py`."""
+    """The run that saved the bundle, as it stood then: see `_report/run.py`."""
     outcome: Raw | None = None
     """The same run when it had ended."""
 
@@ -45,7 +47,7 @@ class Bundle:
     def list(self, resource: Resource, namespace: str = "") -> Iterator[Raw]:
         kind = str(resource)
         if kind not in self.objects or (kind in self.denied and not namespace):
-            raise ApiError(403, f"list {kind}", self.denied.get(kind, f"a {self.origin} bundle does not hold {kind}"))
+            raise ApiError(403, f"list {kind}", self.denied.get(kind, f"{self.origin} does not collect them"))
         return (raw for raw in self.objects[kind] if not namespace or dig(raw, "metadata", "namespace") == namespace)
 
     def held(self, resource: Resource) -> Objects:

@@ -35,7 +35,7 @@ def dump(bundle: Bundle) -> dict[str, bytes]:
         "taken": bundle.taken,
         "kinds": sorted(bundle.objects),
         "denied": bundle.denied,
-        "blind_spots": bundle.blind_spots,
+        "focus": None if bundle.focus is None else sorted(bundle.focus),
     }
     files = {MANIFEST: as_json(manifest), HELM: as_json(bundle.helm)}
     files |= {name: as_json(record) for name, record in ((RUN, bundle.run), (OUTCOME, bundle.outcome)) if record}
@@ -70,7 +70,7 @@ def load(files: Mapping[str, bytes]) -> Bundle:
         name=str(manifest["cluster"]),
         taken=float(manifest["taken"]),
         denied=dict(manifest["denied"]),
-        blind_spots=dict(manifest["blind_spots"]),
+        focus=None if manifest["focus"] is None else frozenset(manifest["focus"]),
         helm=parsed(HELM) or [],
         run=parsed(RUN),
         outcome=parsed(OUTCOME),

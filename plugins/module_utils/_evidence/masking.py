@@ -13,11 +13,11 @@ MASK = "***"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
     r".*(?:password|passwd|passphrase|secret|token|credential|(?:api|access|private|licen[cs]e|activation)key)s?"
-    r"|pass|creds|auth|authorization|cookie|sig|signature|dockerconfigjson"
 )
 _SECRET_ENDING = re.compile(
     r"(?:api|access|private|licen[cs]e|activation|client|encryption|signing|ssh|tls|ngc|cli) key(?: id| data)?$"
-    r"|(?:^| )(?:user|network) data(?: base)?$|\w pwd?$"
+    r"|(?:^| )(?:pass|creds|auth|authorization|cookie|sig|signature|dockerconfigjson)$|\w pwd?$"
+    r"|(?:^| )(?:user|network) data(?: base)?$"
 )
 # These say where a secret is kept, or how it is used.
 _REFERENCE = re.compile(

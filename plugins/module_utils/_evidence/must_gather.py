@@ -182,8 +182,7 @@ def _add_logs(bundle: Bundle, texts: Mapping[str, str], pods: Mapping[str, Raw])
         for container, line in _PREFIXED_LINE.findall(text):
             by_container[container].append(line)
         if not by_container:
-            main = next(iter(dig(pod, "spec", "containers") or ()), {}).get("name", "")
-            by_container[main] = text.removesuffix("\n").split("\n")
+            by_container[pod["spec"]["containers"][0]["name"]] = text.removesuffix("\n").split("\n")
         for container, lines in by_container.items():
             key = LogKey(
                 pod["metadata"].get("namespace", ""), pod["metadata"]["name"], container, bool(match["previous"])

@@ -1,0 +1,106 @@
+"""Read a cluster's objects into a bundle. Whatever cannot be read is noted, and the rest is still collected."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from .._io import resources
+from .._io.errors import ApiError
+from .._io.resources import Resource
+from .._model.objects import Pod, Raw, dig
+from .._model.operator import Operator, active_policy, is_operator
+from .._model.snapshot import Snapshot
+from . import helm
+from .contents import Bundle
+from .masking import mask
+from .trimming import kept, pod_outline
+
+if TYPE_CHECKING:
+    from .._io.client import Cluster
+
+_PARALLEL_LISTS = 4
+_EVERYWHERE = (resources.NODES, resources.NODE_FEATURES, resources.HYPERCONVERGEDS)
+_IN_NAMESPACE = (
+    *(resources.DAEMONSETS, resources.DEPLOYMENTS, resources.CONTROLLER_REVISIONS),
+    *(resources.CONFIGMAPS, resources.EVENTS),
+    *(resources.CSVS, resources.SUBSCRIPTIONS, resources.INSTALL_PLANS),
+)
+
+
+def collect_objects(cluster: Cluster, extra: Iterable[Resource], focus: Collection[str] | None) -> Bundle:
+    """The operator's pods are kept whole on the nodes in `focus` (None means all), and in outline elsewhere."""
+    collector = _Collector(cluster, focus)
+    collector.find_operator()
+    kinds = dict.fromkeys((*_EVERYWHERE, *_IN_NAMESPACE, *extra))
+    with ThreadPoolExecutor(_PARALLEL_LISTS) as pool:
+        tasks = [pool.submit(collector.add_pods), pool.submit(collector.add_helm_history)]
+        tasks += [pool.submit(collector.add_kind, resource) for resource in kinds]
+        for task in tasks:
+            task.result()
+    collector.bundle.taken = cluster.now()
+    return collector.bundle
+
+
+class _Collector:
+    def __init__(self, cluster: Cluster, focus: Collection[str] | None) -> None:
+        self.bundle = Bundle(cluster.name)
+        self._cluster, self._focus = cluster, focus
+        self._sieve = Snapshot()
+        """Knows which pods concern GPUs."""
+
+    @property
+    def _namespace(self) -> str:
+        return self._sieve.operator.namespace
+
+    def find_operator(self) -> None:
+        self._cluster.serves(resources.NODES)  # A cluster that does not answer at all is an error, not a gap.
+        self.add_kind(resources.CLUSTER_POLICIES)
+        policy = self._sieve.policy = active_policy(self.bundle.held(resources.CLUSTER_POLICIES))
+        namespace = dig(policy.raw, "status", "namespace") if policy else None
+        try:
+            self._sieve.operator = Operator(namespace or self._namespace_of_operators_pod())
+        except ApiError as error:
+            self._note(resources.PODS, error)
+
+    def _namespace_of_operators_pod(self) -> str:
+        found = (raw["metadata"] for raw in self._cluster.list(resources.PODS))
+        return next((str(each["namespace"]) for each in found if is_operator(each.get("labels") or {})), "")
+
+    def add_kind(self, resource: Resource) -> None:
+        if resource not in _IN_NAMESPACE:
+            self._store(resource, self._cluster.list(resource))
+        elif self._namespace:
+            self._store(resource, self._cluster.list(resource, self._namespace))
+
+    def add_pods(self) -> None:
+        if not self._store(resources.PODS, self._pods("")) and self._namespace:
+            self._store(resources.PODS, self._pods(self._namespace))
+
+    def add_helm_history(self) -> None:
+        try:
+            if self._namespace:
+                secrets = self._cluster.list(resources.SECRETS, self._namespace, labelSelector=helm.SELECTOR)
+                self.bundle.helm = helm.history(secrets)
+        except ApiError as error:
+            self.bundle.denied[helm.HISTORY] = mask(error.message)
+
+    def _pods(self, namespace: str) -> Iterator[Raw]:
+        for raw in self._cluster.list(resources.PODS, namespace):
+            pod = Pod.parse(raw)
+            self._sieve.put_pod(pod)
+            if pod.uid in self._sieve.pods.get(pod.node, ()):
+                in_focus = self._focus is None or pod.node in self._focus or is_operator(pod.labels)
+                yield raw if pod.namespace == self._namespace and in_focus else pod_outline(raw)
+
+    def _store(self, resource: Resource, objects: Iterator[Raw]) -> bool:
+        try:
+            self.bundle.objects[str(resource)] = [kept(resource, raw) for raw in objects]
+        except ApiError as error:
+            self._note(resource, error)
+            return False
+        return True
+
+    def _note(self, resource: Resource, error: ApiError) -> None:
+        self.bundle.denied[str(resource)] = mask(error.message)

@@ -1,0 +1,73 @@
+"""Diagnose a bundle, and make its post-mortem report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from .._io.reader import read_logs, read_snapshot
+from .._jobs.diagnose import EXTRA_KINDS
+from .._model.snapshot import Snapshot
+from .._model.view import gpu_nodes
+from .._report import html, markdown
+from .._report.incident import Incident
+from .._report.postmortem import postmortem
+from .._report.run import Run
+from .._rules.diagnosis import diagnose, logs_wanted
+from .contents import Bundle
+from .storage import write_file
+
+HTML, MARKDOWN = ".html", ".md"
+
+
+def snapshot_of(bundle: Bundle) -> Snapshot:
+    snapshot = read_snapshot(bundle, EXTRA_KINDS, tolerant=True)
+    snapshot.unseen |= bundle.blind_spots
+    return snapshot
+
+
+def examine(bundle: Bundle, snapshot: Snapshot | None = None) -> Incident:
+    """`snapshot` saves reading the bundle again. Nodes whose logs were not collected are not diagnosed."""
+    snapshot = snapshot or snapshot_of(bundle)
+    views = gpu_nodes(snapshot)
+    examined = [view for view in views if bundle.focus is None or view.name in bundle.focus]
+    read_logs(bundle, snapshot, logs_wanted(snapshot, examined))
+    record = bundle.outcome or bundle.run
+    return Incident(
+        origin=bundle.origin,
+        snapshot=snapshot,
+        views=views,
+        examined=frozenset(view.name for view in examined),
+        diagnosis=diagnose(snapshot, examined),
+        objects=bundle.objects,
+        helm=bundle.helm,
+        missing=bundle.denied | bundle.blind_spots,
+        run=Run.load(record) if record else None,
+    )
+
+
+def render(incident: Incident) -> dict[str, bytes]:
+    """The reports, by file suffix."""
+    report = postmortem(incident)
+    texts = {HTML: html.render(report), MARKDOWN: markdown.render(report)}
+    return {suffix: text.encode(errors="replace") for suffix, text in texts.items()}
+
+
+def write_reports(stem: Path, reports: Mapping[str, bytes]) -> None:
+    for suffix, data in reports.items():
+        write_file(Path(f"{stem}{suffix}"), data)
+
+
+def report_paths(stem: Path) -> dict[str, str]:
+    return {"html": f"{stem}{HTML}", "markdown": f"{stem}{MARKDOWN}"}
+
+
+def write_postmortem(bundle: Bundle, path: str) -> dict[str, str]:
+    """Write both forms, whichever of them `path` names; a folder gets `postmortem.*`. Returns their paths by form."""
+    stem = Path(path).expanduser().absolute()
+    if stem.is_dir() or path.endswith("/"):
+        stem /= "postmortem"
+    elif stem.suffix.lower() in (HTML, MARKDOWN):
+        stem = stem.with_suffix("")
+    write_reports(stem, render(examine(bundle)))
+    return report_paths(stem)
