@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Coroutine
+from typing import Any
 
 from . import history
 from .control_plane.audit import SIMULATOR
@@ -14,7 +16,7 @@ from .kube.client import ApiError, Client
 from .kube.informer import Informer
 from .kube.objects import DAEMONSETS, NODES, PODS, POLICIES, Object, dig, key_of, manifest, name_of, path_of
 from .kube.serving import serve
-from .kube.tasks import Signal, Tasks
+from .kube.tasks import Signal, Tasks, cancel
 from .machine.container import Program
 from .machine.hardware import Harm
 from .machine.host import Host
@@ -73,6 +75,10 @@ class Cluster:
             del self.hosts[host.name]
             self._retired.add(host.name)
         await host.tasks.cancel()
+
+    def run_neighbour(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs a task until the next reset."""
+        self.neighbours.push_async_callback(cancel, self.tasks.spawn(work))
 
     async def ensure_namespace(self, name: str) -> None:
         if name not in self.namespaces:

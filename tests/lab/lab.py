@@ -23,6 +23,8 @@ from .identities import Identity, create_identity
 from .kube.objects import Object, manifest, path_of
 from .loop import BackgroundLoop, Blocking
 from .machine.hardware import Harm
+from .neighbours import reverters
+from .neighbours.kubevirt.installation import KubeVirt
 from .node import Node
 from .provisioning import NodeSpec
 from .timing import INSTANT, Timing
@@ -178,6 +180,25 @@ class Lab:
         """Every node's history, in one order."""
         changes = (change for node in self.nodes.values() for change in node.history)
         return History(sorted(changes, key=lambda change: change.revision))
+
+    # Other controllers
+
+    def install_kubevirt(self, hyperconverged: str | None = None, spec: Object | None = None) -> Blocking:
+        """Returns a `KubeVirt`. With `hyperconverged` (`v1beta1` or `v1`), `spec` is that resource's."""
+        kubevirt = Blocking(self._loop, self._loop.call(lambda: KubeVirt(self._cluster)))
+        kubevirt.install(hyperconverged, spec)
+        return kubevirt
+
+    def add_machine(self, node: Node, labels: Mapping[str, str]) -> reverters.Reverter:
+        """An OpenShift Machine that keeps these labels on the node."""
+        return self._loop.run(reverters.add_machine(self._cluster, self._cluster.hosts[node.name], dict(labels)))
+
+    def manage(
+        self, target: str | Object, fields: Object, manager: str = reverters.ARGO_CD, lag: float = 0.05
+    ) -> reverters.Reverter:
+        """A GitOps controller that keeps `fields` of an object, or of the one at a path, as they are given here."""
+        path = target if isinstance(target, str) else path_of(target)
+        return self._loop.run(reverters.manage(self._cluster, path, fields, manager, lag))
 
     # The API server
 

@@ -81,3 +81,11 @@ async def reconcile_on(wake: asyncio.Event, reconcile: Callable[[], Awaitable[No
                 raise
             await asyncio.sleep(0.05)
             wake.set()
+
+
+async def keep_until_cancelled(cleanup: Callable[[], Awaitable[None]]) -> None:
+    """Ties a resource's life to a task's."""
+    try:
+        await asyncio.Future()
+    finally:
+        await cleanup()

@@ -114,7 +114,8 @@ class _DriverManager:
 
     async def _pause_clients(self) -> None:
         self.info(
-            "Shutting down all GPU clients on the current node by disabling their component-specific nodeSelector labels"
+            "Shutting down all GPU clients on the current node "
+            "by disabling their component-specific nodeSelector labels"
         )
         pauses = {labels.deploy(c): paused(value) for c, value in self.first_read.items() if c != "dra-driver"}
         await self.host.patch_labels(pauses, MANAGER)

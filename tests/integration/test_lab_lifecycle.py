@@ -1,0 +1,109 @@
+"""A lab starts and stops cleanly, whatever happens to the process that owns it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.lab import Lab
+from tests.lab.control_plane.binaries import bin_dir
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND = [sys.executable, "-m", "tests.lab"]
+NOBODY = 65534
+SERVERS_AND_WARDEN = 5
+
+
+@contextlib.contextmanager
+def lab_process() -> Iterator[tuple[subprocess.Popen[str], Path]]:
+    with subprocess.Popen([*COMMAND, "up"], cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            line = next(line for line in process.stdout if line.startswith("export KUBECONFIG="))
+            yield process, Path(line.strip().partition("=")[2])
+        finally:
+            process.kill()
+
+
+def process_status(pid: int) -> tuple[str, int] | None:
+    """A process's state and parent."""
+    try:
+        state, parent, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return state, int(parent)
+
+
+def children_of(parent: int) -> list[int]:
+    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+    return [pid for pid in pids if (status := process_status(pid)) and status[1] == parent]
+
+
+def survivors(pids: list[int], patience: float = 20) -> list[int]:
+    deadline = time.monotonic() + patience
+    while (
+        alive := [pid for pid in pids if (status := process_status(pid)) and status[0] != "Z"]
+    ) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return alive
+
+
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])
+def test_nothing_is_left_behind(ending: signal.Signals, status: int) -> None:
+    with lab_process() as (process, kubeconfig):
+        children = children_of(process.pid)
+        assert len(children) == SERVERS_AND_WARDEN
+
+        process.send_signal(ending)
+
+        assert process.wait(60) == status
+        assert survivors(children) == []
+        assert not kubeconfig.parent.exists()
+
+
+def test_two_labs_run_side_by_side(lab: Lab) -> None:
+    with Lab() as other:
+        pids = other.pids
+        assert other.add_node("theirs").offers == lab.add_node("ours").offers == {"nvidia.com/gpu": 1}
+        assert lab.api.find("/api/v1/nodes/theirs") is None
+    assert survivors(pids, patience=0) == []
+    assert lab.nodes["ours"].state.ready
+
+
+def test_run_lends_a_lab_to_a_command_without_root() -> None:
+    command = [*COMMAND, "run", "--nodes", "solo", "--", "sh", "-c", "kubectl get nodes -o name; exit 3"]
+    with tempfile.TemporaryDirectory() as home:
+        options = as_nobody(Path(home)) if os.geteuid() == 0 else {}
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False, **options)
+    assert (result.returncode, result.stdout.split()) == (3, ["node/control-plane", "node/solo"]), result.stderr
+
+
+def as_nobody(home: Path) -> dict[str, object]:
+    """Options that run a process as nobody, with the programs already in its cache."""
+    options = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "env": {"PATH": os.defpath, "HOME": str(home)}}
+    try:
+        subprocess.run([sys.executable, "-c", "import tests.lab"], cwd=ROOT, capture_output=True, check=True, **options)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("no other user can run this Python in this checkout")
+
+    def link_or_copy(source: str, target: str) -> None:
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy(source, target)
+
+    prefix = bin_dir().parent
+    cached = home / ".cache" / prefix.parent.name / prefix.name
+    shutil.copytree(prefix, cached, symlinks=True, copy_function=link_or_copy)
+    for folder in (home, home / ".cache"):
+        os.chown(folder, NOBODY, NOBODY)
+    return options

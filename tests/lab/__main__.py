@@ -1,0 +1,91 @@
+"""`python -m tests.lab up` keeps a lab running; `python -m tests.lab run -- COMMAND` lends one to a command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+from . import labels
+from .gpu_operator.releases import DEFAULT_RELEASE, RELEASES
+from .lab import Lab
+from .machine.models import MODELS
+from .provisioning import NodeSpec
+from .timing import Timing
+
+DEFAULT_NODES = ("gpu-1:vm-passthrough", "gpu-2:container", "gpu-3:vm-vgpu:A2:A2-2Q")
+NODE_SYNTAX = "NAME[:MODE[:GPU[+GPU...][:PROFILE]]]"
+INTERRUPTED = 130
+
+
+def parse_node(text: str) -> dict[str, object]:
+    name, mode, gpus, profile = [*text.split(":", 3), "", "", ""][:4]
+    mode, models = mode or labels.CONTAINER, (gpus or "A2").split("+")
+    if mode not in labels.MODES:
+        raise argparse.ArgumentTypeError(f"{mode} is not one of {', '.join(labels.MODES)}")
+    if unknown := set(models) - MODELS.keys():
+        raise argparse.ArgumentTypeError(f"{', '.join(sorted(unknown))} is not one of {', '.join(MODELS)}")
+    profile_option = "mig_config" if mode == labels.CONTAINER else "vgpu_config"
+    return {"name": name, "mode": mode, "gpus": models, profile_option: profile or None}
+
+
+def parse_arguments() -> argparse.Namespace:
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="of the GPU Operator")
+    shared.add_argument("--openshift", action="store_true")
+    shared.add_argument(
+        "--nodes",
+        nargs="*",
+        type=parse_node,
+        default=list(map(parse_node, DEFAULT_NODES)),
+        metavar="NODE",
+        help=NODE_SYNTAX,
+    )
+    shared.add_argument("--vf-delay", type=float, default=1, metavar="SECONDS", help="0 for no late virtual functions")
+    shared.add_argument("--time-scale", type=float, default=1, metavar="FACTOR", help="slows every node")
+    parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
+    actions = parser.add_subparsers(dest="action", required=True)
+    actions.add_parser("up", parents=[shared], help="keep a lab running until Ctrl-C")
+    run = actions.add_parser("run", parents=[shared], help="run a command with KUBECONFIG set")
+    run.add_argument("command", nargs="+")
+    return parser.parse_args()
+
+
+def stay_up(lab: Lab) -> int:
+    for node in lab.nodes.values():
+        print(f"# {node.name}: {node.labels[labels.MODE]}, offers {node.offers}")
+    print(f"export KUBECONFIG={shlex.quote(str(lab.kubeconfig))}")
+    print(f"# kubectl and helm are in {lab.bin}. Ctrl-C stops the lab.", flush=True)
+    while True:
+        signal.pause()
+
+
+def run_command(lab: Lab, command: list[str]) -> int:
+    # K8S_AUTH_* would win over KUBECONFIG, and send the command to another cluster.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("K8S_AUTH_")}
+    environment |= {"KUBECONFIG": str(lab.kubeconfig), "PATH": os.pathsep.join([*os.get_exec_path(), str(lab.bin)])}
+    try:
+        return subprocess.run(command, env=environment, check=False).returncode
+    except FileNotFoundError:
+        print(f"{command[0]}: command not found", file=sys.stderr)
+        return 127
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        with Lab(Timing().scaled(arguments.time_scale)) as lab:
+            lab.install(arguments.release, arguments.openshift)
+            lab.add_nodes(NodeSpec(**node, vf_delay=arguments.vf_delay) for node in arguments.nodes)
+            return stay_up(lab) if arguments.action == "up" else run_command(lab, arguments.command)
+    except KeyboardInterrupt:
+        return 0 if arguments.action == "up" else INTERRUPTED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""A simulated KubeVirt, with or without the HyperConverged operator above it."""

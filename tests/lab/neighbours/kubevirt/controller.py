@@ -1,0 +1,183 @@
+"""virt-controller: VirtualMachines make instances by their run strategy, and instances make launcher pods."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+
+from ...cluster import Cluster
+from ...kube.informer import Informer
+from ...kube.objects import (
+    Object,
+    dig,
+    has_condition,
+    is_deleting,
+    key_of,
+    labels_of,
+    manifest,
+    merged,
+    name_of,
+    owned_by,
+    path_of,
+)
+from ...kube.tasks import reconcile_on
+from .kinds import KUBEVIRT, VM, VMI, has_ended, run_strategy
+
+MANAGER = "virt-controller"
+CREATED_BY = "kubevirt.io/created-by"
+FINALIZER = "kubevirt.io/foregroundDeleteVirtualMachine"
+NOT_MIGRATABLE = {"type": "LiveMigratable", "status": "False", "reason": "HostDeviceNotLiveMigratable"}
+
+
+class VirtController:
+    def __init__(self, cluster: Cluster) -> None:
+        self.client = cluster.client
+        self.vms = Informer(self.client, VM.path())
+        self.vmis = Informer(self.client, VMI.path())
+        self.settings = Informer(self.client, KUBEVIRT.path())
+        self.starts: Counter[str] = Counter()  # By VM name.
+        self.stops: Counter[str] = Counter()
+        self._pods = cluster.pods
+        self._requests: dict[str, list[str]] = {}  # Each VM's outstanding "stop" and "start".
+        self._wake = asyncio.Event()
+
+    def request(self, vm: Object, *actions: str) -> None:
+        self._requests[key_of(vm)] = list(actions)
+        self._wake.set()
+
+    async def run(self) -> None:
+        def on_pod(old: Object | None, new: Object | None) -> None:
+            if CREATED_BY in labels_of(new or old):
+                self._wake.set()
+
+        with self._pods.calling(on_pod):
+            async with asyncio.TaskGroup() as group:
+                for informer in (self.vms, self.vmis, self.settings):
+                    informer.handlers.append(lambda old, new: self._wake.set())
+                    group.create_task(informer.run())
+                group.create_task(reconcile_on(self._wake, self._reconcile))
+
+    async def _reconcile(self) -> None:
+        for vm in self.vms:
+            await self._reconcile_vm(vm, self.vmis.objects.get(key_of(vm)))
+        launchers = {labels_of(pod).get(CREATED_BY): pod for pod in self._pods}
+        for vmi in self.vmis:
+            await self._reconcile_vmi(vmi, launchers.get(vmi["metadata"]["uid"]))
+
+    async def _reconcile_vm(self, vm: Object, vmi: Object | None) -> None:
+        strategy = run_strategy(vm)
+        requests = self._requests.setdefault(key_of(vm), [])
+        if strategy == "Halted":
+            requests.clear()
+        elif strategy == "RerunOnFailure" and not requests:
+            is_new_strategy = dig(vm, "status", "runStrategy") != strategy
+            if (is_new_strategy and not vmi) or (dig(vmi, "status", "phase") == "Failed" and not is_deleting(vmi)):
+                requests += ["stop", "start"]
+        if vmi:
+            must_go = strategy == "Halted" or "stop" in requests or (strategy == "Always" and has_ended(vmi))
+            if must_go and not is_deleting(vmi):
+                await self.vmis.catch_up(await self.client.request("DELETE", path_of(vmi)))
+                self.stops[name_of(vm)] += 1
+        else:
+            if strategy in ("Always", "Once") or "start" in requests:
+                await self._start(vm)
+            requests.clear()
+        running = dig(vmi, "status", "phase") == "Running"
+        status = {
+            "runStrategy": strategy,
+            "created": bool(vmi),
+            "ready": running and not is_deleting(vmi),
+            "printableStatus": _printable_status(vmi),
+        }
+        if vm.get("status") != status:
+            await self.vms.catch_up(await self.client.patch(f"{path_of(vm)}/status", {"status": status}))
+
+    async def _start(self, vm: Object) -> None:
+        template = vm["spec"]["template"]
+        metadata = {**template.get("metadata", {}), "ownerReferences": owned_by(vm), "finalizers": [FINALIZER]}
+        vmi = VMI.new(name_of(vm), vm["metadata"]["namespace"], metadata=metadata, spec=template["spec"])
+        await self.vmis.catch_up(await self.client.apply(vmi, MANAGER))
+        self.starts[name_of(vm)] += 1
+
+    async def _reconcile_vmi(self, vmi: Object, pod: Object | None) -> None:
+        phase = dig(vmi, "status", "phase") or "Pending"
+        if is_deleting(vmi):
+            if pod is None:
+                await self._patch(vmi, {"metadata": {"finalizers": None}})
+            elif not is_deleting(pod):
+                await self.client.delete(path_of(pod))
+        elif has_ended(vmi):
+            return
+        elif pod is None:
+            await (self._launch(vmi) if phase == "Pending" else self._set_status(vmi, "Failed"))
+        elif pod["status"].get("phase") in ("Succeeded", "Failed"):
+            await self._set_status(vmi, pod["status"]["phase"])
+        elif has_condition(pod, "Ready"):
+            await self._set_status(vmi, "Running", node=pod["spec"]["nodeName"])
+        elif phase == "Pending":
+            await self._set_status(vmi, "Scheduling")
+
+    async def _launch(self, vmi: Object) -> None:
+        if refusal := self._refusal(vmi):
+            message = (
+                f"failed to render launch manifest: {refusal} is not permitted in permittedHostDevices configuration"
+            )
+            failure = {"type": "Synchronized", "status": "False", "reason": "FailedCreate", "message": message}
+            await self._set_status(vmi, "Pending", extra=failure)
+            return
+        devices = Counter(name for _, name in _devices(vmi))
+        metadata = {
+            "labels": {**labels_of(vmi), "kubevirt.io": "virt-launcher", CREATED_BY: vmi["metadata"]["uid"]},
+            "annotations": {"kubevirt.io/domain": name_of(vmi)},
+            "ownerReferences": owned_by(vmi),
+        }
+        spec = {
+            "restartPolicy": "Never",
+            "nodeSelector": vmi["spec"].get("nodeSelector"),
+            "containers": [{"name": "compute", "image": "virt-launcher:1", "resources": {"limits": dict(devices)}}],
+            "volumes": [{"name": "private", "emptyDir": {}}],
+        }
+        name = f"virt-launcher-{name_of(vmi)}-{vmi['metadata']['uid'][:5]}"
+        pod = manifest("v1", "Pod", name, vmi["metadata"]["namespace"], metadata=metadata, spec=spec)
+        await self._pods.catch_up(await self.client.add(pod, fieldManager=MANAGER))
+
+    def _refusal(self, vmi: Object) -> str | None:
+        """With the setting absent, nothing is checked."""
+        permitted = dig(next(iter(self.settings), None), "spec", "configuration", "permittedHostDevices")
+        if permitted is None:
+            return None
+        names = {entry["resourceName"] for entries in permitted.values() for entry in entries}
+        return next((f"{kind} {name}" for kind, name in _devices(vmi) if name not in names), None)
+
+    async def _set_status(self, vmi: Object, phase: str, node: str | None = None, extra: Object | None = None) -> None:
+        conditions = [
+            {"type": "Ready", "status": str(phase == "Running")},
+            NOT_MIGRATABLE if _devices(vmi) else None,
+            extra,
+        ]
+        status = {"phase": phase, "conditions": list(filter(None, conditions)), **({"nodeName": node} if node else {})}
+        await self._patch(vmi, {"status": status, "metadata": {"finalizers": [FINALIZER]}})
+
+    async def _patch(self, vmi: Object, patch: Object) -> None:
+        if merged(vmi, patch) != vmi:
+            guarded = {
+                **patch,
+                "metadata": {**patch["metadata"], "resourceVersion": vmi["metadata"]["resourceVersion"]},
+            }
+            await self.vmis.catch_up(await self.client.patch(path_of(vmi), guarded, fieldManager=MANAGER))
+
+
+def _devices(vmi: Object) -> list[tuple[str, str]]:
+    devices = dig(vmi, "spec", "domain", "devices") or {}
+    fields = {"gpus": "GPU", "hostDevices": "HostDevice"}
+    return [
+        (kind, d["deviceName"]) for field, kind in fields.items() for d in devices.get(field, []) if "deviceName" in d
+    ]
+
+
+def _printable_status(vmi: Object | None) -> str:
+    if vmi is None or has_ended(vmi):
+        return "Stopped"
+    if is_deleting(vmi):
+        return "Stopping"
+    return "Running" if dig(vmi, "status", "phase") == "Running" else "Starting"

@@ -1,0 +1,130 @@
+"""Installs KubeVirt, and makes VMs."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ... import labels
+from ...cluster import Cluster
+from ...kube.objects import Object, dig, is_deleting, key_of, name_of, path_of
+from ...workloads import NAMESPACE, START_TIMEOUT
+from . import hyperconverged, subresources
+from .controller import VirtController
+from .kinds import KUBEVIRT, VM, VMI, hyperconverged_kind
+
+if TYPE_CHECKING:
+    from ...node import Node
+
+
+class KubeVirt:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._client = cluster.client
+        self._controller = VirtController(cluster)
+        self._numbers = itertools.count(1)
+
+    async def install(self, hyperconverged_version: str | None, spec: Object | None) -> None:
+        cluster, client = self._cluster, self._client
+        namespace = hyperconverged.NAMESPACE if hyperconverged_version else "kubevirt"
+        self._kinds = [
+            VM,
+            VMI,
+            KUBEVIRT,
+            *([hyperconverged_kind(hyperconverged_version)] if hyperconverged_version else []),
+        ]
+        cluster.neighbours.push_async_callback(self._uninstall)
+        await asyncio.gather(
+            *map(cluster.ensure_namespace, (namespace, NAMESPACE)), *(k.define(client) for k in self._kinds)
+        )
+        if hyperconverged_version:
+            owner = await client.apply(self._kinds[-1].new(hyperconverged.NAME, namespace, spec=spec or {}))
+            settings = await client.apply(hyperconverged.kubevirt_for(owner), hyperconverged.MANAGER)
+            cluster.run_neighbour(hyperconverged.run(client, hyperconverged_version))
+        else:
+            settings = await client.apply(KUBEVIRT.new("kubevirt", namespace, spec=spec or {"configuration": {}}))
+        await client.patch(f"{path_of(settings)}/status", {"status": {"phase": "Deployed"}})
+        cluster.run_neighbour(self._controller.run())
+        await subresources.register(cluster, self._controller, namespace)
+        await self._controller.settings.catch_up(settings)
+
+    async def resource(self) -> Object:
+        """The KubeVirt resource."""
+        return (await self._client.list(KUBEVIRT.path()))[0]
+
+    async def hyperconverged(self) -> Object:
+        return (await self._client.list(self._kinds[-1].path()))[0]
+
+    async def vm(
+        self,
+        node: Node | None = None,
+        name: str | None = None,
+        *,
+        run_strategy: str | bool = "Always",
+        wait: bool = True,
+        **options: Any,
+    ) -> Object:
+        """A VM that is running, unless it is Halted. A boolean for `run_strategy` sets the older `running` field."""
+        strategy = {"running": run_strategy} if isinstance(run_strategy, bool) else {"runStrategy": run_strategy}
+        spec = {**strategy, "template": {"spec": _instance_spec(node, **options)}}
+        vm = await self._client.apply(VM.new(name or f"vm-{next(self._numbers)}", NAMESPACE, spec=spec))
+        if run_strategy == "Manual":
+            self._controller.request(vm, "start")
+        if wait and run_strategy not in ("Halted", False):
+            await self.wait_until_running(vm)
+        return vm
+
+    async def vmi(
+        self, node: Node | None = None, name: str | None = None, *, wait: bool = True, **options: Any
+    ) -> Object:
+        """An instance with no VM, which nothing starts again."""
+        vmi = VMI.new(name or f"vmi-{next(self._numbers)}", NAMESPACE, spec=_instance_spec(node, **options))
+        vmi = await self._client.apply(vmi)
+        if wait:
+            await self.wait_until_running(vmi)
+        return vmi
+
+    async def node_of(self, vm: Object) -> str | None:
+        """Where a VM runs, or None."""
+        return _running_on(await self._client.find(f"{VMI.path(NAMESPACE)}/{name_of(vm)}"))
+
+    async def wait_until_running(self, vm: Object, timeout: float = START_TIMEOUT) -> str:
+        vmis = self._controller.vmis
+        if current := await self._client.find(f"{VMI.path(NAMESPACE)}/{name_of(vm)}"):
+            await vmis.catch_up(current)
+        if not await vmis.changed.until(lambda: _running_on(vmis.objects.get(key_of(vm))), timeout):
+            raise TimeoutError(f"{key_of(vm)} does not run: {dig(vmis.objects.get(key_of(vm)), 'status')}")
+        return _running_on(vmis.objects[key_of(vm)])
+
+    async def wait_until_stopped(self, vm: Object, timeout: float = START_TIMEOUT) -> None:
+        vmis = self._controller.vmis
+        if not await vmis.changed.until(lambda: key_of(vm) not in vmis.objects, timeout):
+            raise TimeoutError(f"{key_of(vm)} still has an instance")
+
+    async def starts(self) -> Counter[str]:
+        """How many instances each VM has had, by name."""
+        return self._controller.starts.copy()
+
+    async def stops(self) -> Counter[str]:
+        return self._controller.stops.copy()
+
+    async def _uninstall(self) -> None:
+        for vmi in await self._client.list(VMI.path()):
+            await self._client.patch(path_of(vmi), {"metadata": {"finalizers": None}})
+        await asyncio.gather(*(kind.remove(self._client) for kind in self._kinds))
+
+
+def _running_on(vmi: Object | None) -> str | None:
+    return vmi["status"]["nodeName"] if dig(vmi, "status", "phase") == "Running" and not is_deleting(vmi) else None
+
+
+def _instance_spec(node: Node | None, gpus: Sequence[str] = (), host_devices: Sequence[str] = ()) -> Object:
+    devices = {
+        field: [{"name": f"{field.lower()}-{index}", "deviceName": name} for index, name in enumerate(names)]
+        for field, names in {"gpus": gpus, "hostDevices": host_devices}.items()
+        if names
+    }
+    return {"domain": {"devices": devices}, **({"nodeSelector": {labels.HOSTNAME: node.name}} if node else {})}
