@@ -2,14 +2,23 @@
 requires_ansible: ">=2.17.0"
 action_groups:
   cluster:
+    - gpu_diagnose
     - gpu_gather
     - gpu_mode
     - gpu_node_info
+    - gpu_rollback
+    - kubevirt_devices
 plugin_routing:
   modules:
+    gpu_diagnose:
+      action_plugin: gpufleet.core.live
     gpu_gather:
       action_plugin: gpufleet.core.live
     gpu_mode:
       action_plugin: gpufleet.core.live
     gpu_node_info:
+      action_plugin: gpufleet.core.live
+    gpu_rollback:
+      action_plugin: gpufleet.core.live
+    kubevirt_devices:
       action_plugin: gpufleet.core.live

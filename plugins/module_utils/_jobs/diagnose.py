@@ -1,16 +1,110 @@
-"""Explain the faults of a cluster, or of a bundle. Read-only."""
+"""Explain the faults of a cluster, of a bundle, or of settings that are not applied yet. Read-only."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from pathlib import Path
+
 from .._io import resources
+from .._io.errors import BAD_CONNECTION, UNREACHABLE
+from .._io.reader import Source, read_logs, read_snapshot
+from .._model.snapshot import Snapshot
+from .._model.view import NodeView
+from .._plan import values
+from .._plan.node_facts import node_facts
+from .._plan.result import FailOn, Outcome, Result
+from .._plan.selection import Selection
+from .._rules import diagnosis
+from .._rules.faults import policy_file
+from .._rules.registry import Finding, FleetError, Severity, errors_in, rule
+from .._rules.state import NOT_SEEN
+from .context import Context
 
 EXTRA_KINDS = (
     resources.EVENTS,
     resources.SUBSCRIPTIONS,
     resources.INSTALL_PLANS,
-    resources.CLUSTER_VERSIONS,
-    resources.NVIDIA_DRIVERS,
     resources.DISRUPTION_BUDGETS,
     resources.KUBEVIRTS,
     resources.VMIS,
 )
+
+BUNDLE_HEALTHY = rule(
+    "bundle-shows-no-fault",
+    "The nodes in the bundle worked when it was made. It may date from after a rollback or a repair, or leave the "
+    "broken node out.",
+    "Collect the evidence again while the fault shows, with gather.yml.",
+    Severity.INFO,
+)
+NOT_IN_BUNDLE = rule(
+    "not-in-bundle",
+    "The bundle does not hold this, so faults that show only there cannot be found.",
+    "Run diagnose.yml or gather.yml against the cluster.",
+    Severity.INFO,
+)
+
+LARGEST_POLICY_FILE = 8 * 1024 * 1024
+
+
+def diagnose(context: Context) -> None:
+    options, result = context.options, context.result
+    selection = Selection.parse(options)
+    fail_on = values.choice("gpu_fail_on", options.get("fail_on"), FailOn)
+    bundle, path = values.text(options.get("bundle")), values.text(options.get("policy_file"))
+    of_file = _check_file(Path(path)) if path else []
+    try:
+        if bundle:
+            _diagnose_bundle(bundle, selection, result)
+        else:
+            snapshot = read_snapshot(context.cluster, EXTRA_KINDS, tolerant=True)
+            _record(result, *examine(context.cluster, snapshot, selection))
+    except FleetError as error:
+        if not path or selection or error.findings[0].code not in (BAD_CONNECTION.code, UNREACHABLE.code):
+            raise
+        fix = "To check the nodes as well, give a connection to the cluster."
+        result.add([NOT_SEEN.finding("Only the file was checked, with no cluster", evidence=[str(error)], fix=fix)])
+    finally:
+        result.add(of_file)
+    result.apply_fail_on(fail_on, drift=any(node["health"] != "healthy" for node in result.nodes.values()))
+
+
+def examine(source: Source, snapshot: Snapshot, selection: Selection) -> tuple[list[NodeView], list[Finding]]:
+    """Adds the suspect pods' logs to the snapshot."""
+    views = selection.resolve(snapshot) if selection else diagnosis.suspected_gpu_nodes(snapshot)
+    read_logs(source, snapshot, diagnosis.logs_wanted(snapshot, views))
+    return views, diagnosis.diagnose(snapshot, views)
+
+
+def _record(result: Result, views: list[NodeView], findings: list[Finding]) -> None:
+    for view in views:
+        result.record(view, Outcome.UNCHANGED, **node_facts(view))
+    result.add(findings)
+
+
+def _diagnose_bundle(path: str, selection: Selection, result: Result) -> None:
+    from .._evidence.bundle import open_bundle  # A live run has no use for the archive readers.
+
+    bundle = open_bundle(Path(path).expanduser())
+    result.cluster, result.bundle = bundle.name, path
+    snapshot = read_snapshot(bundle, EXTRA_KINDS, tolerant=True)
+    snapshot.unseen |= bundle.blind_spots
+    views, findings = examine(bundle, snapshot, selection)
+    _record(result, views, [_as_gap(each) if each.code == NOT_SEEN.code else each for each in findings])
+    if views and not errors_in(findings) and all(node["health"] == "healthy" for node in result.nodes.values()):
+        result.add([BUNDLE_HEALTHY.finding("The bundle shows a healthy system", evidence=[BUNDLE_HEALTHY.cause])])
+
+
+def _as_gap(unseen: Finding) -> Finding:
+    gap = NOT_IN_BUNDLE.finding(unseen.summary.replace("Could not read", "The bundle cannot show"))
+    return replace(gap, evidence=unseen.evidence)
+
+
+def _check_file(path: Path) -> list[Finding]:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(LARGEST_POLICY_FILE + 1)
+    except OSError as error:
+        raise FleetError(policy_file.UNREADABLE.finding(f"Cannot read {path}: {error.strerror}")) from None
+    if len(data) > LARGEST_POLICY_FILE:
+        raise FleetError(policy_file.UNREADABLE.finding(f"{path} is larger than {LARGEST_POLICY_FILE >> 20} MB"))
+    return policy_file.check_policy_file(data.decode("utf-8-sig", errors="replace"), path.name)

@@ -1,29 +1,124 @@
-"""Say why GPU nodes are broken, root cause first."""
+"""Say why GPU nodes are broken, root cause first. The rules are in `faults/`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from .._model import names
+from .._model.names import Operand
+from .._model.objects import Container, Pod
+from .._model.operator import Policy
 from .._model.snapshot import LogKey, Snapshot
 from .._model.view import NodeView
-from .registry import Finding
-from .state import NOT_USABLE, state_findings
+from . import state
+from .faults import discovery, labels, managers, offers, operands, pauses, policy, upgrades, workloads
+from .faults.case import Case
+from .faults.checks import CLUSTER_CHECKS, NODE_CHECKS, ROOT_CAUSES, Stage
+from .registry import Finding, Severity
+
+TOPICS = (discovery, labels, managers, offers, operands, pauses, policy, upgrades, workloads)
+"""Importing a topic registers its checks."""
+
+MOST_LOGS = 1000
+MOST_LOGS_OF_A_NODE = 8
 
 
-def logs_wanted(snapshot: Snapshot, views: Iterable[NodeView]) -> list[LogKey]:
-    return [key for view in views if not view.working for key in logs_for_failure(view)]
+def suspected_gpu_nodes(snapshot: Snapshot) -> list[NodeView]:
+    """The nodes that have or had a GPU, and those that only look as if they should have one."""
+    views = (NodeView(snapshot, node) for _, node in sorted(snapshot.nodes.items()))
+    return list(filter(_may_have_gpu, views))
 
 
 def diagnose(snapshot: Snapshot, views: Iterable[NodeView]) -> list[Finding]:
-    return list(state_findings(snapshot, views))
-
-
-def logs_for_failure(view: NodeView) -> list[LogKey]:
-    return [LogKey(pod.namespace, pod.name, pod.blocker.name) for pod in view.operand_pods if pod.blocker]
+    cases = _cases(snapshot, views)
+    findings = list(state.operator_findings(snapshot))
+    for case in cases:
+        findings += _node_findings(case)
+    for check in CLUSTER_CHECKS:
+        findings += check(snapshot, cases)
+    return list(dict.fromkeys([*findings, *state.journal_findings(snapshot), *state.unseen_findings(snapshot)]))
 
 
 def explain_failure(view: NodeView) -> list[Finding]:
-    gaps = view.gaps(view.current_goal)
-    return (
-        [NOT_USABLE.finding(f"It is not usable as {view.current_goal}", node=view.name, evidence=gaps)] if gaps else []
-    )
+    """Why a change of ours failed or ran out of time. Empty if no rule can say."""
+    return [each for each in _node_findings(Case(view, overdue=True)) if each.severity is not Severity.INFO]
+
+
+def logs_wanted(snapshot: Snapshot, views: Iterable[NodeView]) -> list[LogKey]:
+    """If there are too many, every suspect node gets its most telling log before any gets its second."""
+    by_node = [_logs_of(case) for case in _cases(snapshot, views) if case.node.ready and _suspect(case)]
+    ranked = sorted(((rank, key) for keys in by_node for rank, key in enumerate(keys)), key=lambda each: each[0])
+    return [key for _, key in ranked[:MOST_LOGS]]
+
+
+def logs_for_failure(view: NodeView) -> list[LogKey]:
+    return _logs_of(Case(view, overdue=True))
+
+
+def _cases(snapshot: Snapshot, views: Iterable[NodeView]) -> list[Case]:
+    if snapshot.policy is None and "clusterpolicies" in snapshot.unseen:
+        assumed = replace(snapshot, policy=_assumed_policy(snapshot))
+        views = [NodeView(assumed, view.node) for view in views]
+    return [Case(view, overdue=bool(view.entry and view.entry.held)) for view in views if _may_have_gpu(view)]
+
+
+def _may_have_gpu(view: NodeView) -> bool:
+    return view.has_or_had_gpu or bool(discovery.gpu_hints(view.snapshot, view.node))
+
+
+def _assumed_policy(snapshot: Snapshot) -> Policy:
+    """Stands in for a ClusterPolicy that may not be read: what the nodes' labels ask for is taken to be turned on."""
+    sandbox = any(Operand.SANDBOX_VALIDATOR.label in node.labels for node in snapshot.nodes.values())
+    spec = {section: {"enabled": True} for section in names.POLICY_SECTION.values()}
+    return Policy({"metadata": {"name": "(unseen)"}, "spec": spec | {"sandboxWorkloads": {"enabled": sandbox}}})
+
+
+def _node_findings(case: Case) -> list[Finding]:
+    causes = next(filter(None, (_run(stage, case) for stage in _stages(case))), [])
+    case.faulty = any(each.severity is not Severity.INFO for each in causes)
+    return causes + [each for check in NODE_CHECKS for each in check(case)]
+
+
+def _stages(case: Case) -> tuple[Stage, ...]:
+    if case.snapshot.policy is None:
+        return (Stage.DISCOVERY,)
+    # Nothing on a node that is down reports its state, and a node that is not seen has no operands.
+    if not (case.node.ready and case.view.seen_by_operator):
+        return (Stage.DISCOVERY, Stage.NODE, Stage.UNEXPLAINED)
+    return tuple(Stage)
+
+
+def _run(stage: Stage, case: Case) -> list[Finding]:
+    return [each for check in ROOT_CAUSES[stage] for each in check(case)]
+
+
+def _suspect(case: Case) -> bool:
+    states = (case.labels.get(names.VGPU_STATE), case.labels.get(names.MIG_STATE))
+    return case.broken or any(each not in (None, names.SUCCESS) for each in states)
+
+
+def _logs_of(case: Case) -> list[LogKey]:
+    view, waiting = case.view, operands.steps(case)
+    managers = [view.pod_of(each) for each in (Operand.VGPU_DEVICE_MANAGER, Operand.MIG_MANAGER)]
+    plugin = None if waiting or case.offers_match else view.pod_of(case.policy.plugin_for(view.mode))
+    owner = case.owner if view.mode is names.Mode.VGPU or (case.owner and not case.owner.ready) else None
+    first = [key for step in waiting[:1] for key in _keys(step.pod, step.container)]
+    tests = [key for pod in operands.validation_pods(case) if pod.blocker for key in _keys(pod, pod.blocker)]
+    mains = [
+        key
+        for pod in (*managers, owner, plugin)
+        if pod
+        for container in pod.containers
+        if not container.init and container.running
+        for key in _keys(pod, container)
+        if not key.previous
+    ]
+    return list(dict.fromkeys([*first, *tests, *mains]))[:MOST_LOGS_OF_A_NODE]
+
+
+def _keys(pod: Pod, container: Container) -> Iterator[LogKey]:
+    if container.state != "waiting" or container.restarts or container.reason == "CrashLoopBackOff":
+        yield LogKey(pod.namespace, pod.name, container.name)
+    if container.restarts:
+        yield LogKey(pod.namespace, pod.name, container.name, previous=True)

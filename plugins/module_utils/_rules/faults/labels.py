@@ -1,0 +1,148 @@
+"""Nodes that are down, and labels that do not ask for what was meant, or that nobody acts on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._model import names
+from ..._model.names import Mode, Operand
+from ..._plan.values import nearest
+from ..registry import Finding, Severity, rule
+from .case import REACTION, Case
+from .checks import Stage, node_check, root_cause
+
+NODE_DOWN = rule(
+    "node-down",
+    "The node's kubelet does not report, or says that it cannot run pods. Its GPUs are out of service with it.",
+    "Bring the node back, then run diagnose.yml again.",
+)
+MODE_IGNORED = rule(
+    "mode-label-ignored",
+    "The operator reads a node's mode label only when sandbox workloads are turned on.",
+    "Set sandboxWorkloads.enabled=true in the ClusterPolicy, or remove the label.",
+)
+TURNED_OFF = rule(
+    "operands-turned-off",
+    "An operand without which the node offers no GPU is turned off, by a label or in the ClusterPolicy.",
+    "If that is not intended, turn it on. repair.yml never undoes an administrator's choice.",
+    Severity.WARNING,
+)
+MODE_MISSPELT = rule(
+    "mode-label-invalid",
+    "The operator does not know this mode, and silently uses the cluster's default workload in its place.",
+    f"Set the label to one of {', '.join(Mode)}, with the switch playbook for that mode.",
+)
+MODE_NOT_APPLIED = rule(
+    "mode-not-applied",
+    "The operator has not turned the node's mode into gpu.deploy labels. It is not running, or fails to reconcile.",
+    "Read the gpu-operator pod's log and the ClusterPolicy's conditions, and repair the operator.",
+)
+LABEL_EMPTY = rule(
+    "operand-label-empty",
+    "The operand runs only where its gpu.deploy label is true. The driver manager can leave that label empty, and "
+    "the operator does not put an empty or deleted one right by itself.",
+    "Set the label to true, or run repair.yml.",
+    cure="unpause",
+)
+STALE_LABELS = rule(
+    "stale-labels",
+    "The operand that keeps these labels true does not run in the node's mode, and nothing removes them.",
+    "Do not select nodes by them. They can be removed.",
+    Severity.INFO,
+)
+CORDONED = rule(
+    "node-cordoned",
+    "The node is cordoned, so no new workload gets its GPUs.",
+    "Uncordon it, unless that is intended.",
+    Severity.INFO,
+)
+
+# Entering or leaving container mode restarts the container runtime, and a MIG change may reboot the node.
+_BRIEFLY_DOWN, _REBOOT = 120, 1200
+
+
+@root_cause(Stage.NODE)
+def node_down(case: Case) -> Iterator[Finding]:
+    if not case.node.ready and not expected_down(case):
+        since = [f"not Ready since {case.node.ready_changed}"] if case.node.ready_changed else []
+        yield case.finding(NODE_DOWN, "It is not Ready, so the state of its pods cannot be trusted", since)
+
+
+def expected_down(case: Case) -> bool:
+    """Whether a node that is not Ready is so as part of a normal change."""
+    rebooting = names.REBOOTING in (case.labels.get(names.MIG_STATE), case.labels.get(names.VGPU_STATE))
+    if rebooting or case.view.machine_config_updating:
+        return not case.waited(_REBOOT, case.node.ready_changed)
+    toolkit = case.view.pod_of(Operand.TOOLKIT)
+    changing = case.view.entry or case.age(case.node.created, toolkit.created if toolkit else "") < _BRIEFLY_DOWN
+    return bool(changing) and not case.waited(_BRIEFLY_DOWN, case.node.ready_changed)
+
+
+@node_check
+def mode_ignored(case: Case) -> Iterator[Finding]:
+    asked, mode = case.labels.get(names.MODE), case.view.mode
+    if not asked or asked == mode or not case.snapshot.policy:
+        return
+    evidence = case.shown(names.MODE)
+    if asked in tuple(Mode):
+        summary = f"It is labelled {asked}, but runs as {mode}: sandboxWorkloads.enabled is false"
+        yield case.finding(MODE_IGNORED, summary, evidence)
+    else:
+        yield case.finding(MODE_MISSPELT, f"{asked} is no mode{nearest(asked, Mode)}, so it runs as {mode}", evidence)
+
+
+@root_cause(Stage.LABELS)
+def operands_off(case: Case) -> Iterator[Finding]:
+    if not case.broken:
+        return
+    essential = case.policy.essential_operands(case.view.mode)
+    labels = (names.OPERANDS_SWITCH, *(operand.label for operand in essential))
+    if off := [label for label in labels if case.turned_off(label)]:
+        summary = "An administrator's label turns off operands that its mode needs"
+        yield case.finding(TURNED_OFF, summary, case.shown(*off))
+        return
+    sections = [names.POLICY_SECTION[operand] for operand in essential if not case.policy.enables(operand)]
+    if sections and not case.offers_match:  # Another device plugin may stand in for the operator's.
+        summary = f"The ClusterPolicy turns off operands that {case.view.mode} needs"
+        yield case.finding(TURNED_OFF, summary, [f"{each}.enabled is false" for each in sections])
+
+
+@root_cause(Stage.LABELS)
+def labels_not_set(case: Case) -> Iterator[Finding]:
+    view, switched_off = case.view, case.labels.get(names.OPERANDS_SWITCH) == names.OFF
+    own = () if switched_off else names.MODE_OPERANDS[view.mode]
+    needed = (names.GPU_OWNER[view.mode], Operand.TOOLKIT, *case.policy.essential_operands(view.mode))
+    absent = [each.label for each in own if each in needed and each.label not in case.labels]
+    # The operator leaves mig-manager alone on a node that it does not take for MIG-capable.
+    others = (each for each in Operand if each not in own and each is not Operand.MIG_MANAGER)
+    foreign = [each.label for each in others if case.labels.get(each.label) == names.ON]
+    had_time = case.snapshot.operator.running is False or case.waited(
+        REACTION, case.node.labels_changed, case.node.created
+    )
+    if case.broken and (foreign or case.labels.get(names.PRESENT) != names.ON):
+        if had_time and (absent or switched_off):
+            summary = f"Its operand labels do not follow {'gpu.deploy.operands' if switched_off else 'its mode'}"
+            yield case.finding(MODE_NOT_APPLIED, summary, case.shown(names.MODE, *foreign, *absent))
+        return
+    empty = [each.label for each in own if case.labels.get(each.label) == "" and view.deploys(each)]
+    if case.snapshot.operator.at_least(names.RESETS_EMPTY_LABELS) and not had_time:
+        empty = []
+    if (unset := empty + (absent if had_time else [])) and not view.driver_manager_at_work:
+        operands = ", ".join(label.removeprefix(names.DEPLOY_PREFIX) for label in unset)
+        yield case.finding(LABEL_EMPTY, f"No label asks for {operands}", case.shown(*unset))
+
+
+@node_check
+def stale_labels(case: Case) -> Iterator[Finding]:
+    mode = case.view.mode
+    left = [] if mode is Mode.VGPU else [names.VGPU_STATE]
+    if mode is not Mode.CONTAINER:
+        left += [names.GPU_PRODUCT, names.GPU_COUNT, names.DRIVER_VERSION, names.MIG_STATE]
+    if case.view.seen_by_operator and not case.broken and (stale := [key for key in left if key in case.labels]):
+        yield case.finding(STALE_LABELS, "It keeps labels from a former mode", case.shown(*stale))
+
+
+@node_check
+def cordoned(case: Case) -> Iterator[Finding]:
+    if case.node.cordoned and not case.view.entry and not case.broken:
+        yield case.finding(CORDONED, "It works, but is cordoned")

@@ -1,0 +1,114 @@
+"""Workloads that cannot get a GPU, and KubeVirt settings that keep VMs from theirs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ..._model import names
+from ..._model.devices import MIG_PREFIX, WHOLE_GPU, devices_in
+from ..._model.names import Mode
+from ..._model.objects import Raw, dig
+from ..._model.snapshot import Snapshot
+from ..._plan.values import nearest
+from ..registry import Finding, Severity, rule
+from .case import Case
+from .checks import cluster_check, node_check
+from .logs import quote
+
+NOT_OFFERED = rule(
+    "device-not-offered",
+    "A workload asks for a device that no node offers, or for more than any one node has, so it cannot be scheduled.",
+    "Correct the workload's resource name, or repair or switch a node so that it offers the device.",
+    Severity.WARNING,
+)
+NOT_PERMITTED = rule(
+    "vm-device-not-permitted",
+    "KubeVirt starts no VM whose device is missing from permittedHostDevices, once that list has any entry.",
+    "Add the resource to the KubeVirt or HyperConverged resource, as the kubevirt_devices module does, and remove any "
+    "legacy kubevirt-config ConfigMap that overrides it.",
+)
+GROUP_NOT_VIABLE = rule(
+    "iommu-group-not-viable",
+    "Another function in the GPU's IOMMU group, usually its audio controller, is bound to a driver of its own.",
+    "On the host, bind every function of the group to vfio-pci.",
+)
+MDEV_HANDLING = rule(
+    "kubevirt-removes-vgpus",
+    "KubeVirt's own handling of mediated devices is on, and virt-handler removes vGPUs that it did not make.",
+    "Add the feature gate DisableMDEVConfiguration, or from KubeVirt 1.8 set mediatedDevicesConfiguration.enabled to "
+    "false; then apply the vGPU profile again.",
+    Severity.WARNING,
+    guess=True,
+)
+MIXED_MIG_BUG = rule(
+    "driver-mixed-mig-bug",
+    "Drivers 570.124.06 to 570.158.01 leave GPU pods pending on a node that has both MIG slices and whole GPUs.",
+    "Move to a driver outside that range, such as 570.86.15.",
+    Severity.WARNING,
+)
+
+MOST_NAMED = 5
+_MIXED_MIG_DRIVERS = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
+
+
+@cluster_check
+def device_not_offered(snapshot: Snapshot, cases: Sequence[Case]) -> Iterator[Finding]:
+    if "nodes" in snapshot.unseen:
+        return
+    most: dict[str, int] = defaultdict(int)
+    for node in snapshot.nodes.values():
+        for resource, count in node.offers.items():
+            most[resource] = max(most[resource], count)
+    stranded = defaultdict(list)
+    for pod in snapshot.pods.get("", {}).values():
+        for resource, count in () if pod.finished or pod.deleting else pod.requests.items():
+            if count > most.get(resource, 0):
+                stranded[resource].append(f"{pod.title} asks for {count}")
+    for resource, askers in sorted(stranded.items()):
+        if resource in most:
+            summary = f"No node offers more than {most[resource]} of {resource}"
+        else:
+            summary = f"No node offers {resource}{nearest(resource, most)}"
+        more = [f"and {len(askers) - MOST_NAMED} more"] if len(askers) > MOST_NAMED else []
+        yield NOT_OFFERED.finding(summary, evidence=sorted(askers)[:MOST_NAMED] + more)
+
+
+@cluster_check
+def vm_refused(snapshot: Snapshot, cases: Sequence[Case]) -> Iterator[Finding]:
+    for vmi in snapshot.objects.get("virtualmachineinstances", ()):
+        title = f"VM {dig(vmi, 'metadata', 'namespace')}/{vmi['metadata']['name']}"
+        for condition in dig(vmi, "status", "conditions") or ():
+            message = condition.get("message") or ""
+            if "is not permitted in" in message and names.NVIDIA in message:
+                summary = f"KubeVirt does not permit the device of {title}"
+                yield NOT_PERMITTED.finding(summary, evidence=[quote(message)])
+            elif "is not viable" in message:
+                node = dig(vmi, "status", "nodeName")
+                yield GROUP_NOT_VIABLE.finding(f"{title} cannot take its GPU", node=node, evidence=[quote(message)])
+
+
+def _handles_mdevs(kubevirt: Raw) -> bool:
+    settings = dig(kubevirt, "spec", "configuration")
+    enabled = dig(settings, "mediatedDevicesConfiguration", "enabled")
+    gates = dig(settings, "developerConfiguration", "featureGates") or ()
+    return "DisableMDEVConfiguration" not in gates if enabled is None else bool(enabled)
+
+
+@node_check
+def kubevirt_removes_vgpus(case: Case) -> Iterator[Finding]:
+    made = case.view.mode is Mode.VGPU and case.labels.get(names.VGPU_STATE) == names.SUCCESS
+    if made and case.faulty and not case.node.offers and not case.view.paused:
+        for kubevirt in filter(_handles_mdevs, case.snapshot.objects.get("kubevirts", ())):
+            evidence = [f"KubeVirt {kubevirt['metadata']['name']} has mdev handling on", *case.shown(names.VGPU_STATE)]
+            yield case.finding(MDEV_HANDLING, "Its vGPUs were made, and are gone", evidence)
+
+
+@node_check
+def mixed_mig_bug(case: Case) -> Iterator[Finding]:
+    devices = devices_in(case.node.offers)
+    if WHOLE_GPU in devices and any(name.startswith(MIG_PREFIX) for name in devices):
+        image = case.owner.main.image if case.owner and case.owner.main else ""
+        for version in _MIXED_MIG_DRIVERS:
+            if version in image or version == case.labels.get(names.DRIVER_VERSION):
+                yield case.finding(MIXED_MIG_BUG, f"It mixes MIG and whole GPUs on driver {version}", sorted(devices))

@@ -1,0 +1,97 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_diagnose
+short_description: Say why GPU nodes are broken
+version_added: 0.1.0
+author: The gpufleet.core maintainers
+description:
+  - Examines the cluster and every node that has or had an NVIDIA GPU, including those that the operator cannot see,
+    and reports the root cause of each fault with its evidence and its fix.
+  - It only reads. With a permission missing, it says what it could not see and goes on.
+extends_documentation_fragment:
+  - gpufleet.core.attributes
+  - gpufleet.core.connection
+  - gpufleet.core.result
+  - gpufleet.core.selection
+options:
+  bundle:
+    description:
+      - Evidence to read instead of a cluster, as a folder, a zip or a tar archive.
+      - Either a bundle of this collection, or the output of NVIDIA's must-gather script.
+    type: raw
+  policy_file:
+    description:
+      - A ClusterPolicy manifest or a Helm values file to check before it is applied.
+      - The cluster is examined too if there is one, but none is needed.
+    type: raw
+  fail_on:
+    description: Fail on a finding that is an V(error) or a V(warning), or on V(drift), a node that is not healthy.
+    type: raw
+"""
+
+EXAMPLES = r"""
+- name: Fail if a GPU node is broken
+  gpufleet.core.gpu_diagnose:
+    fail_on: error
+
+- name: Explain the must-gather output that a user sent
+  gpufleet.core.gpu_diagnose:
+    bundle: nvidia-gpu-operator_20270131_0530.zip
+
+- name: Check Helm values before an upgrade
+  gpufleet.core.gpu_diagnose:
+    policy_file: values.yaml
+    fail_on: error
+"""
+
+RETURN = r"""
+nodes:
+  description: One item for each node, as M(gpufleet.core.gpu_node_info) returns it.
+  type: list
+  elements: dict
+  returned: always
+findings:
+  description: What was found. A node's root cause comes before its other findings.
+  type: list
+  elements: dict
+  returned: always
+  contains:
+    code:
+      description: The stable name of this kind of finding. C(docs/findings.md) lists them all.
+      type: str
+    severity:
+      description: V(error), V(warning) or V(info).
+      type: str
+    node:
+      description: The node's name, or null for a finding about the cluster.
+      type: str
+    summary:
+      description: What is wrong, in one line.
+      type: str
+    evidence:
+      description: The labels, states and log lines that show it, with credentials masked.
+      type: list
+      elements: str
+    cause:
+      description: Why it happens.
+      type: str
+    guess:
+      description: Whether the cause is suspected, and not proven by the evidence.
+      type: bool
+    fix:
+      description: What to do about it.
+      type: str
+"""
+
+from ..module_utils._module import SELECTION, Job, loose, run_module
+
+
+def job() -> Job:
+    from ..module_utils._jobs.diagnose import diagnose
+
+    return diagnose
+
+
+if __name__ == "__main__":
+    run_module(SELECTION | loose("bundle", "policy_file", "fail_on"), job)

@@ -1,0 +1,15 @@
+---
+- name: Look for faults
+  gpufleet.core.gpu_diagnose:
+    nodes: "{{ gpu_nodes | default('') }}"
+    selector: "{{ gpu_selector | default('') }}"
+    bundle: "{{ gpu_bundle | default('') }}"
+    policy_file: "{{ gpu_policy_file | default('') }}"
+    fail_on: "{{ gpu_fail_on | default('') }}"
+  register: __gpu_result
+  # A result that is not ok goes on to the report, which fails the play.
+  failed_when: __gpu_result.schema is not defined
+
+- name: Report
+  ansible.builtin.import_role:
+    name: gpufleet.core.report
