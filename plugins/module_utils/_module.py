@@ -68,16 +68,10 @@ def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) 
     from ._io.console import Console
     from ._jobs.context import Context
     from ._plan.summary import headline
-    from ._rules.registry import FleetError
 
     context = Context(module.params, module.check_mode, Console(module.params["progress_pipe"]))
     context.console.cancel_on_signals()
-    try:
-        load_job()(context)
-    except FleetError as error:
-        context.result.stop(*error.findings)
-
-    result = context.result
+    result = context.run(load_job())
     # The round trip leaves only JSON's own types, which every ansible-core release can return.
     output = json.loads(json.dumps(result.dump() | {"changed": result.changed}))
     if result.diff and module._diff:

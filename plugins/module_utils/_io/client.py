@@ -28,7 +28,7 @@ LOG_LINES, LOG_BYTES = 400, 256 * 1024
 TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
 _CONNECT_TIMEOUT, _READ_TIMEOUT = 10, 70
-_WATCH_SECONDS = 60
+_WATCH_SECONDS = 300
 # A server that never answered is probably the wrong one. One that did is probably restarting.
 _FIRST_CONTACT_PATIENCE, _PATIENCE = 3.0, 120.0
 _RETRIED = (0, 429, 500, 502, 503, 504)
@@ -43,7 +43,7 @@ class Cluster:
         self._answered = False
         self._last_outage = float("-inf")
         self._clock_offset = 0.0
-        self._list_versions: dict[Resource, str] = {}
+        self._list_versions: dict[tuple[Resource, str], str] = {}
         self.before_write: Callable[[], None] = lambda: None
         """Called before every attempt at a write; it raises if the run may no longer write."""
         self.pause: Callable[[float], None] = time.sleep
@@ -92,17 +92,17 @@ class Cluster:
                 if error.status == 404:  # The group is there, but not this kind.
                     return
                 raise
-            if not namespace and not query:
-                self._list_versions[resource] = page["metadata"].get("resourceVersion", "")
+            if not query:
+                self._list_versions[resource, namespace] = page["metadata"].get("resourceVersion", "")
             while token := page["metadata"].get("continue"):
                 upcoming = pool.submit(fetch, token)
                 yield from page.pop("items") or ()
                 page = json.loads(upcoming.result())
             yield from page.get("items") or ()
 
-    def listed_version(self, resource: Resource) -> str | None:
+    def listed_version(self, resource: Resource, namespace: str = "") -> str | None:
         """Where a watch must start in order to continue the last full list."""
-        return self._list_versions.get(resource)
+        return self._list_versions.get((resource, namespace))
 
     def get(self, resource: Resource, name: str, namespace: str = "") -> Raw | None:
         if not self.serves(resource):
@@ -149,17 +149,11 @@ class Cluster:
         return bool(dig(review, "status", "allowed"))
 
     def watch(self, resource: Resource, version: str, namespace: str = "") -> Iterator[Raw]:
-        """Events until the server ends the watch. Raises ApiError: 410 if `version` is too old, 0 if cut off."""
+        """Returns once connected. Raises ApiError: 410 if `version` is too old, 0 if cut off."""
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
         path, action = self.path(resource, namespace=namespace), f"watch {resource}"
-        for line in self._lines(path, action, query | {"timeoutSeconds": _WATCH_SECONDS}, _PATIENCE):
-            try:
-                event = json.loads(line)
-            except ValueError:
-                raise ApiError(0, action, "the stream was cut short") from None
-            if event["type"] == "ERROR":
-                raise ApiError(event["object"].get("code", 500), action, event["object"].get("message", ""))
-            yield event
+        response = self._send("GET", path, action, query=query | {"timeoutSeconds": _WATCH_SECONDS}, stream=True)
+        return (_event(line, action) for line in _lines(response, action))
 
     def log(self, key: LogKey, *, lines: int = LOG_LINES, timestamps: bool = False) -> str:
         """The end of a container's log. A node's kubelet may be down, so this does not insist."""
@@ -170,23 +164,11 @@ class Cluster:
         return data.decode(errors="replace")
 
     def follow_log(self, key: LogKey) -> Iterator[str]:
+        """Returns once connected."""
         query = {"container": key.container, "tailLines": LOG_LINES, "follow": "true"}
-        lines = self._lines(self.path(PODS, f"{key.pod}/log", key.namespace), f"read the log of {key.pod}", query, 0)
-        return (line.decode(errors="replace") for line in lines)
-
-    def _lines(self, path: str, action: str, query: Mapping[str, Any], patience: float) -> Iterator[bytes]:
-        response = self._send("GET", path, action, query=query, stream=True, patience=patience)
-        rest = b""
-        try:
-            for chunk in response.stream(None if response.chunked else 1):
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield from filter(None, lines)
-        except TRANSPORT_ERRORS as error:
-            raise ApiError(0, action, _plain(error)) from None
-        finally:
-            response.close()
-        if rest:
-            yield rest
+        path, action = self.path(PODS, f"{key.pod}/log", key.namespace), f"read the log of {key.pod}"
+        response = self._send("GET", path, action, query=query, stream=True, patience=0)
+        return (line.decode(errors="replace") for line in _lines(response, action))
 
     def _send(
         self,
@@ -215,7 +197,9 @@ class Cluster:
                     self._connect()  # An exec plugin's token can expire earlier than it said.
                     continue
                 starting = error.status in (401, 403) and time.monotonic() < self._last_outage + _STARTUP_DENIALS
-                transient = error.status in _RETRIED and error.status not in final
+                # A patch without a version conflicts only when the server gave up merging it on a busy object.
+                contended = error.status == 409 and method == "PATCH" and not _has_version(request.get("body"))
+                transient = (error.status in _RETRIED or contended) and error.status not in final
                 if not (transient or starting) or time.monotonic() + delay > give_up:
                     raise
             self.pause(delay)
@@ -257,6 +241,34 @@ class Cluster:
         if not self._answered and date:
             self._clock_offset = parsedate_to_datetime(date).timestamp() + 0.5 - time.time()
         self._answered = True
+
+
+def _has_version(body: Raw | None) -> bool:
+    return bool(dig(body, "metadata", "resourceVersion"))
+
+
+def _lines(response: Any, action: str) -> Iterator[bytes]:
+    rest = b""
+    try:
+        for chunk in response.stream(None if response.chunked else 1):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from filter(None, lines)
+    except TRANSPORT_ERRORS as error:
+        raise ApiError(0, action, _plain(error)) from None
+    finally:
+        response.close()
+    if rest:
+        yield rest
+
+
+def _event(line: bytes, action: str) -> Raw:
+    try:
+        event: Raw = json.loads(line)
+    except ValueError:
+        raise ApiError(0, action, "the stream was cut short") from None
+    if event["type"] == "ERROR":
+        raise ApiError(event["object"].get("code", 500), action, event["object"].get("message", ""))
+    return event
 
 
 def _object_in(data: bytes) -> Raw:

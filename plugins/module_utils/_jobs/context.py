@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .._io.console import Console
 from .._plan.result import Result
+from .._rules.registry import FleetError
 
 if TYPE_CHECKING:
     from .._io.client import Cluster
@@ -26,6 +27,17 @@ class Context:
     console: Console = field(default_factory=Console)
     result: Result = field(default_factory=Result)
     """A job fills this in as it goes, so that an error loses nothing that was already known."""
+    when_done: list[Callable[[], None]] = field(default_factory=list)
+    """Called once the result is final."""
+
+    def run(self, job: Callable[[Context], None]) -> Result:
+        try:
+            job(self)
+        except FleetError as error:
+            self.result.stop(*error.findings)
+        for callback in self.when_done:
+            callback()
+        return self.result
 
     @cached_property
     def cluster(self) -> Cluster:

@@ -127,13 +127,16 @@ class GroupRecord:
     """A group with hooks that has begun to change."""
 
     name: str
+    purpose: str
+    """What the group was asked to become. A gate passed for one purpose does not count for another."""
     owed: tuple[Gate, ...]
     """The gates still to pass."""
     canaries: tuple[str, ...] = ()
+    """The nodes that went first."""
 
     @classmethod
     def load(cls, raw: Raw) -> GroupRecord:
-        return cls(raw["name"], tuple(map(Gate, raw["owed"])), tuple(raw["canaries"]))
+        return cls(raw["name"], raw["purpose"], tuple(map(Gate, raw["owed"])), tuple(raw["canaries"]))
 
 
 @dataclass(frozen=True)

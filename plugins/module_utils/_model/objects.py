@@ -256,8 +256,12 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def vm_key(self) -> str:
+        return f"{self.namespace}/{self.vm}"
+
+    @property
     def title(self) -> str:
-        return f"VM {self.namespace}/{self.vm}" if self.vm else f"pod {self.namespace}/{self.name}"
+        return f"VM {self.vm_key}" if self.vm else f"pod {self.namespace}/{self.name}"
 
     @property
     def main(self) -> Container | None:

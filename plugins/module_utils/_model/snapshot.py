@@ -18,6 +18,13 @@ class LogKey(NamedTuple):
     previous: bool = False
 
 
+class Tail(NamedTuple):
+    """The log of one run of a container, followed as it grows."""
+
+    log: LogKey
+    restarts: int
+
+
 @dataclass
 class Snapshot:
     cluster: str = ""
@@ -38,6 +45,11 @@ class Snapshot:
     objects: dict[str, list[Raw]] = field(default_factory=dict)
     """Other kinds that a job asked for, unparsed, by plural name."""
     logs: dict[LogKey, str] = field(default_factory=dict)
+    tails: dict[Tail, str] = field(default_factory=dict)
+    vms: dict[str, str] = field(default_factory=dict)
+    """The run strategy of each VirtualMachine that is known to exist, by `namespace/name`."""
+    outages: int = 0
+    """How often the watches that keep this snapshot current have been cut off."""
     unseen: dict[str, str] = field(default_factory=dict)
     """What could not be read, by plural name (or `pods/log`), and why."""
 

@@ -139,6 +139,8 @@ class NodeView:
     @property
     def chosen_labels(self) -> dict[str, str]:
         """The `deploy.*` values that an administrator, or a driver on the host, set; parked ones included."""
+        if self.entry:  # The labels are ours for now.
+            return {key: value for key, value in self.entry.before.labels.items() if _is_deploy(key)}
         parked = dict.fromkeys(filter(None, self.node.annotations.get(names.PARKED, "").split(",")), names.OFF)
         for operand in names.MODE_OPERANDS[self.mode]:
             if operand.label in self.labels:

@@ -68,6 +68,12 @@ class Result:
             **details,
         }
 
+    def settle_planned(self, outcome: Outcome) -> None:
+        """Give an outcome to the nodes whose turn will not come."""
+        for node in self.nodes.values():
+            if node["outcome"] == Outcome.PLANNED:
+                node["outcome"] = str(outcome)
+
     def add(self, findings: Iterable[Finding]) -> None:
         self.findings = list(dict.fromkeys([*self.findings, *findings]))
 

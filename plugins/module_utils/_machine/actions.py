@@ -1,0 +1,69 @@
+"""What the state machine can ask to have done. `_jobs/session.py` does it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .._model.journal import Record, StoppedVm
+from .._model.objects import Pod
+from .._rules.registry import Finding
+
+Changes = Mapping[str, str | None]
+"""New values for labels or annotations. None removes one."""
+
+
+@dataclass(frozen=True)
+class PatchNode:
+    node: str
+    labels: Changes = field(default_factory=dict)
+    annotations: Changes = field(default_factory=dict)
+    cordon: bool | None = None
+
+
+@dataclass(frozen=True)
+class DeletePod:
+    pod: Pod
+
+
+@dataclass(frozen=True)
+class EvictPod:
+    pod: Pod
+
+
+@dataclass(frozen=True)
+class StopVm:
+    vm: StoppedVm
+
+
+@dataclass(frozen=True)
+class StartVm:
+    vm: StoppedVm
+
+
+@dataclass(frozen=True)
+class ListHolders:
+    """Read a node's pods from the server itself, as a watch may not have delivered the newest yet."""
+
+    node: str
+
+
+@dataclass(frozen=True)
+class WriteJournal:
+    put: tuple[Record, ...] = ()
+    drop: tuple[Record, ...] = ()
+
+
+@dataclass(frozen=True)
+class Investigate:
+    """Explain a failure and save the evidence, before anything is undone."""
+
+    node: str
+    failure: Finding
+
+
+Action = PatchNode | DeletePod | EvictPod | StopVm | StartVm | ListHolders | WriteJournal | Investigate
+
+
+def differing(current: Mapping[str, str], wanted: Changes) -> dict[str, str | None]:
+    return {key: value for key, value in wanted.items() if current.get(key) != value}

@@ -1,0 +1,54 @@
+"""Get the holders off a cordoned node, as far as the user has consented."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from .._model.journal import StoppedVm
+from .._model.objects import Pod
+from .._model.view import NodeView
+from .._plan.settings import Settings, Workloads
+from .._rules.registry import Finding
+from .._rules.workloads import BUDGET_REFUSED, DRAIN_TIMED_OUT, holders_finding
+from .actions import Action, EvictPod, StopVm, WriteJournal
+
+EVICTION_RETRY = 3.0
+
+
+@dataclass(frozen=True)
+class Drain:
+    since: float
+    asked: Mapping[str, float] = field(default_factory=dict)
+    """When each holder, by UID, was last asked to leave."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """Why the server last refused a holder's eviction."""
+
+    def refused(self, pod: Pod, reason: str) -> Drain:
+        return replace(self, refusals={**self.refusals, pod.uid: reason})
+
+    def timed_out(self, view: NodeView) -> Finding:
+        refusals = [self.refusals[pod.uid] for pod in view.holders if pod.uid in self.refusals and not pod.deleting]
+        return holders_finding(BUDGET_REFUSED if refusals else DRAIN_TIMED_OUT, view, view.holders, refusals)
+
+
+def next_request(
+    drain: Drain, view: NodeView, settings: Settings, approved: Callable[[Pod], bool], now: float
+) -> tuple[Drain, Action | None]:
+    """A holder that the approved plan did not show is only waited for."""
+    if settings.workloads is not Workloads.EVICT:
+        return drain, None
+    for pod in view.holders:
+        if pod.deleting or not approved(pod):
+            continue
+        asked = replace(drain, asked={**drain.asked, pod.uid: now})
+        if not pod.vm:
+            if now - drain.asked.get(pod.uid, float("-inf")) >= EVICTION_RETRY:
+                return asked, EvictPod(pod)
+        elif pod.uid not in drain.asked:
+            # The run strategy is recorded first, because stopping can overwrite it.
+            if record := view.snapshot.journal.vms.get(pod.vm_key):
+                return asked, StopVm(record)
+            record = StoppedVm(pod.namespace, pod.vm, view.name, view.snapshot.vms[pod.vm_key], pod.requests)
+            return drain, WriteJournal(put=(record,))
+    return drain, None

@@ -1,0 +1,162 @@
+"""Bring a node to a mode and profile, from wherever it is. Each call looks afresh and picks one step."""
+
+from __future__ import annotations
+
+from .._model import names
+from .._model.expectation import shows_mig
+from .._model.journal import Direction
+from .._model.names import Mode, Operand
+from .._model.view import NodeView
+from .._rules.failures import REVERTED
+from .._rules.owners import reverter_of
+from . import operands, profile_apply, virtual_functions
+from .actions import DeletePod, PatchNode
+from .profile_apply import MIG, VGPU, Manager
+from .step import Look, Stage, Step
+
+MOST_RESTARTS = 2
+
+
+def change_mode(look: Look) -> Step:
+    view, stage = look.view, look.memory.stage
+    stopped = view.labels.get(names.OPERANDS_SWITCH) == names.OFF
+    if stopped != (stage is Stage.STOP) and stage in (Stage.STOP, Stage.SETTLE):
+        return _reverted(look, names.OPERANDS_SWITCH)
+    if stopped:
+        return operands.start_once_stopped(look.remember(stage=Stage.STOP))
+    if stage is Stage.SETTLE or (stage is Stage.RESUME and _started_already(look)):
+        return settle(look.remember(stage=Stage.SETTLE))
+    if not view.gaps(look.goal):
+        return settle(look.remember(stage=Stage.SETTLE))
+    return _change_profile_in_place(look) or _turn_mig_off(look) or operands.stop(look)
+
+
+def old_pods_remain(look: Look) -> bool:
+    return any(pod.uid.startswith(look.entry.old_pods) for pod in look.view.operand_pods)
+
+
+def _started_already(look: Look) -> bool:
+    return not look.view.label_gaps(look.goal) and not old_pods_remain(look)
+
+
+def _profile_of(look: Look) -> tuple[Manager, str] | None:
+    goal = look.goal
+    if goal.vgpu_config:
+        return VGPU, goal.vgpu_config
+    return (MIG, goal.mig_config) if goal.mig_config else None
+
+
+def _change_profile_in_place(look: Look) -> Step | None:
+    """Within a mode whose driver is up, a profile needs no driver reload."""
+    view, wanted = look.view, _profile_of(look)
+    if wanted is None or view.mode is not look.goal.mode or view.offered_mode not in (None, view.mode):
+        return None
+    manager, profile = wanted
+    owner = names.GPU_OWNER[view.mode]
+    owner_pod = view.pod_of(owner)
+    driver_up = owner_pod.ready if owner_pod else not view.deploys(owner)
+    paused_by_it = operands.unpausing(view, manager.pause)
+    if manager.state(view) != names.REBOOTING and not (driver_up and (manager.tail(view) or paused_by_it)):
+        return None
+
+    look = look.remember(
+        stage=Stage.SETTLE, vfs_exist=view.offered_mode is Mode.VGPU, vgpu_manager=virtual_functions.manager_run(view)
+    )
+    if view.labels.get(manager.config_label) == profile and (manager.at_work(view) or not manager.tail(view)):
+        return settle(look)  # It is applying this profile, or will when it starts.
+    return profile_apply.ask(look, manager, profile)
+
+
+def _turn_mig_off(look: Look) -> Step | None:
+    view, entry = look.view, look.entry
+    profiles = {entry.before.labels.get(names.MIG_CONFIG), entry.target.mig_config} - {None, names.MIG_DISABLED}
+    if view.mode is not Mode.CONTAINER or look.goal.mode is Mode.CONTAINER or not (profiles or shows_mig(view.node)):
+        return None
+    if entry.direction is Direction.ROLLBACK and not (MIG.tail(view) or MIG.at_work(view)):
+        return None  # Its manager never started, so MIG was never turned on.
+    if look.memory.reapplying or view.labels.get(names.MIG_CONFIG) != names.MIG_DISABLED:
+        if look.memory.applies and not look.memory.reapplying:
+            return _reverted(look, names.MIG_CONFIG)
+        return profile_apply.ask(look, MIG, names.MIG_DISABLED)
+    return None if MIG.state(view) == names.SUCCESS else profile_apply.see_through(look, MIG, names.MIG_DISABLED)
+
+
+def settle(look: Look) -> Step:
+    """The labels ask for the goal. Wait until the node is usable, and help it along where it sticks."""
+    view, wanted = look.view, _profile_of(look)
+    if wanted and look.memory.reapplying:
+        return profile_apply.ask(look, *wanted)
+    if view.label_gaps(look.goal):
+        return _reverted(look, wanted[0].config_label if wanted and view.mode is look.goal.mode else names.MODE)
+    if not view.node.ready:
+        return look.wait("rebooting" if MIG.state(view) == names.REBOOTING else "waiting for the node to be Ready")
+    if repair := _repair_labels(look):
+        return repair
+    if look.goal.mode is Mode.VGPU:
+        if view.labels.get(virtual_functions.HELD_LABEL) == names.OFF:
+            return virtual_functions.release_when_ready(look)
+        if look.memory.vgpu_manager not in (None, virtual_functions.manager_run(view)):
+            # Its restart destroyed the vGPUs, though the state and allocatable may go on saying otherwise.
+            return _restart(look, "the vGPU manager restarted") or look.wait("the vGPU manager keeps restarting")
+
+    gaps = view.gaps(look.goal)
+    if wanted and wanted[0].state(view) != names.SUCCESS:
+        step = profile_apply.see_through(look, *wanted)
+        if step.failure is None:
+            return step
+        if gaps:
+            # On a node that was broken to begin with, reloading the driver may be what it takes.
+            untried = not look.memory.restarts and not look.entry.before.working
+            return (_restart(look, "the profile could not be applied") if untried else None) or step
+    return _wait_for_devices(look) if gaps else look.done()
+
+
+def _repair_labels(look: Look) -> Step | None:
+    """The operator never resets a pause whose owner is gone, and 25.10 never resets an empty label."""
+    view = look.view
+    if view.driver_manager_at_work or look.memory.label_repairs >= operands.MOST_LABEL_REPAIRS:
+        return None
+    busy = [manager.pause for manager in (VGPU, MIG) if manager.at_work(view)]
+    orphans = [label for label, value in view.paused.items() if not any(pause in value for pause in busy)]
+    orphans += [each.label for each in names.MODE_OPERANDS[look.goal.mode] if view.labels.get(each.label) == ""]
+    # After a failed apply the next one lifts the pause.
+    retrying = any(manager.tail(view) and manager.state(view) == names.FAILED for manager in (VGPU, MIG))
+    if not orphans or retrying or look.quiet < look.patience(5, 0.05):
+        return None
+    action = PatchNode(view.name, dict.fromkeys(orphans, names.ON))
+    repaired = look.remember(label_repairs=look.memory.label_repairs + 1)
+    return repaired.do("lifting a pause that was left behind", action, destructive=False)
+
+
+def _wait_for_devices(look: Look) -> Step:
+    view, memory = look.view, look.memory
+    plugin = view.pod_of(view.policy.plugin_for(look.goal.mode))
+    if not all(pod.ready for pod in view.operand_pods) or plugin is None:
+        # Pods that we did not start may date from another mode, and then never become ready.
+        stale = not memory.restarts and old_pods_remain(look) and look.quiet >= look.patience(120, 1 / 3)
+        return (_restart(look, "its operands are stuck") if stale else None) or look.wait(_waiting_for(view))
+    if look.quiet >= look.patience(45, 1 / 4) * (1 + memory.plugin_restarts):
+        if not memory.plugin_restarts:  # It scans only once, and may have started on a former validator's marker.
+            again = look.remember(plugin_restarts=1)
+            return again.do("restarting the device plugin", DeletePod(plugin), destructive=True)
+        if not memory.restarts:
+            return operands.stop(look, "restarting its operands: the devices are still wrong")
+    return look.wait("waiting for its devices")
+
+
+def _waiting_for(view: NodeView) -> str:
+    owner = names.GPU_OWNER[view.mode]
+    pod = view.pod_of(owner)
+    if view.deploys(owner) and not (pod and pod.ready):
+        return "waiting for the driver" if owner is Operand.DRIVER else f"waiting for the {owner}"
+    return "waiting for its operands"
+
+
+def _restart(look: Look, reason: str) -> Step | None:
+    return operands.stop(look, f"restarting its operands: {reason}") if look.memory.restarts < MOST_RESTARTS else None
+
+
+def _reverted(look: Look, label: str) -> Step:
+    view = look.view
+    summary = f"{reverter_of(view, label)} changed {label} to {view.labels.get(label) or 'nothing'} after we set it"
+    return look.fail(REVERTED.finding(summary, node=view.name))

@@ -1,0 +1,270 @@
+"""The node state machine: take a node out of service, change it, verify it, and return it or undo it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, replace
+
+from .._model import names
+from .._model.journal import Before, Direction, Entry, Goal
+from .._model.names import Operand
+from .._model.objects import Pod
+from .._model.snapshot import Tail
+from .._model.view import NodeView
+from .._plan.result import Outcome
+from .._plan.settings import OnFailure, Settings
+from .._rules import failures, workloads
+from .._rules.refusals import HOST_DRIVER, NOT_READY
+from .._rules.registry import Finding
+from .actions import Action, DeletePod, EvictPod, Investigate, ListHolders, PatchNode, WriteJournal, differing
+from .changes import CHANGES
+from .drain import Drain, next_request
+from .step import Look, Memory, Stage, Step
+
+_HANDS_OFF = dict.fromkeys((names.AUTOSCALER_HANDS_OFF, names.KARPENTER_HANDS_OFF), "true")
+_UID_PREFIX = 13
+# The container driver's manager lifts the cordon each time it runs, whoever set it.
+_SPARE_CORDONS = 3
+
+
+def open_entry(view: NodeView, group: str, change: str, target: Goal, **options: object) -> Entry:
+    """A node that has an entry keeps that entry's "before", however often its change is taken up again."""
+    before = view.entry.before if view.entry else _before(view, target)
+    return Entry(
+        view.name, view.node.uid, group, change, before, target, view.hardware, _pod_ids(view), options=options
+    )
+
+
+def turned_back(entry: Entry, view: NodeView) -> Entry:
+    return replace(entry, direction=Direction.ROLLBACK, held=False, old_pods=_pod_ids(view))
+
+
+def _pod_ids(view: NodeView) -> tuple[str, ...]:
+    return tuple(pod.uid[:_UID_PREFIX] for pod in view.operand_pods)
+
+
+def _before(view: NodeView, target: Goal) -> Before:
+    goal = view.current_goal
+    if view.pod_of(Operand.MIG_MANAGER) and (view.mig_enabled or target.mig_config):
+        goal = replace(goal, mig_config=view.labels.get(names.MIG_CONFIG, names.MIG_DISABLED))
+    asked = {
+        label: view.labels[label] for label in (*names.REQUEST_LABELS, names.OPERANDS_SWITCH) if label in view.labels
+    }
+    return Before(
+        goal=replace(goal, offers=view.node.offers) if view.working else goal,
+        working=view.working,
+        labels=asked | view.chosen_labels,
+        annotations={key: view.node.annotations[key] for key in _HANDS_OFF if key in view.node.annotations},
+        cordoned=view.node.cordoned,
+    )
+
+
+@dataclass(frozen=True)
+class Rules:
+    settings: Settings
+    approved: Callable[[Pod], bool] = lambda _: True
+    stopped_once: Collection[str] = ()
+    """The VMs that this run has stopped and started again."""
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: Entry
+    started: float
+    deadline: float
+    memory: Memory
+    touched: bool
+    """More than the cordon may have been written."""
+    status: str = ""
+    follow: tuple[Tail, ...] = ()
+    picture: Hashable = None
+    quiet_since: float = 0.0
+    failing_since: float | None = None
+    cordons: int = 0
+    holders_listed: int | None = None
+    """The snapshot's outage count when the holders were last read from the server."""
+    drain: Drain | None = None
+    failure: Finding | None = None
+    investigated: bool = False
+    outcome: Outcome | None = None
+    """Set when only the return to service is left."""
+    finished: bool = False
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def keeps_entry(self) -> bool:
+        return self.entry.held
+
+
+def begin(entry: Entry, view: NodeView, settings: Settings, now: float) -> Job:
+    earlier = view.entry
+    # `old_pods` tells what an earlier run has replaced only if the entry goes on as it was.
+    memory = Memory(Stage.RESUME if earlier == entry else Stage.BEGIN)
+    touched = earlier is not None and (earlier.held or _looks_touched(earlier, view))
+    return Job(entry, now, now + settings.timeout, memory, touched, quiet_since=now)
+
+
+def _looks_touched(entry: Entry, view: NodeView) -> bool:
+    labels = (*names.REQUEST_LABELS, names.OPERANDS_SWITCH)
+    relabelled = any(view.labels.get(label) != entry.before.labels.get(label) for label in labels)
+    return relabelled or bool(entry.failure) or set(entry.old_pods) != set(_pod_ids(view))
+
+
+def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[Job, Action | None]:
+    """The job as it stands once the action is done. With an action, call again at once."""
+    if view is None or view.node.uid != job.entry.uid:
+        gone = failures.NODE_DELETED.finding("It was deleted during its change", node=job.entry.node)
+        return replace(job, outcome=Outcome.FAILED, finished=True, findings=(*job.findings, gone)), None
+    if job.outcome:
+        return _return_to_service(job, view)
+    if job.failure:
+        return _handle_failure(job, job.failure, view, rules.settings, now)
+    if job.entry.direction is Direction.ROLLBACK and not job.touched:
+        return _return_to_service(replace(job, outcome=Outcome.ROLLED_BACK), view)
+
+    job = _observe(job, view, now)
+    look = Look(view, job.entry, job.memory, now, now - job.quiet_since, rules.settings.timeout)
+    step = CHANGES[job.entry.change].step(look)
+    if step.verified:
+        forward = job.entry.direction is Direction.FORWARD
+        return _return_to_service(replace(job, outcome=Outcome.CHANGED if forward else Outcome.ROLLED_BACK), view)
+    if not view.node.cordoned or not (job.cordons or _HANDS_OFF.items() <= view.node.annotations.items()):
+        return _cordon(job, view, rules, now)
+    if step.destructive and job.holders_listed != view.snapshot.outages:
+        return replace(job, holders_listed=view.snapshot.outages), ListHolders(view.name)
+    if step.destructive and view.holders:
+        return _drain(job, view, rules, now)
+    if job.drain and not job.touched:
+        job = replace(job, deadline=now + rules.settings.timeout)  # The change's time starts now.
+    if failure := step.failure or _stuck(job, view, step, rules.settings, now):
+        return advance(replace(job, failure=failure), view, rules, now)
+
+    job = replace(job, memory=step.memory, status=step.status, follow=step.follow, drain=None)
+    return (replace(job, touched=True, quiet_since=now), step.action) if step.action else (job, None)
+
+
+def rejected(before: Job, after: Job, action: Action, reason: Finding) -> Job:
+    """The job when the server has refused its action."""
+    if isinstance(action, EvictPod) and after.drain:
+        return replace(after, drain=after.drain.refused(action.pod, " ".join([reason.summary, *reason.evidence])))
+    if isinstance(action, DeletePod) and before.touched:
+        return replace(after, findings=(*after.findings, reason))  # Only a remedy: the node may do without it.
+    reason = replace(reason, node=before.entry.node)
+    if before.outcome or after.outcome or before.failure:
+        held = replace(before.entry, held=True)
+        return replace(before, entry=held, outcome=Outcome.FAILED, finished=True, findings=(*before.findings, reason))
+    if not before.touched:
+        return replace(before, outcome=Outcome.REFUSED, findings=(*before.findings, reason))
+    return replace(before, failure=reason)
+
+
+def _observe(job: Job, view: NodeView, now: float) -> Job:
+    picture = (
+        frozenset(item for item in view.labels.items() if item[0].startswith(names.NVIDIA)),
+        frozenset((pod.uid, pod.state) for pod in view.operand_pods),
+        frozenset(view.node.offers.items()),
+        view.node.ready,
+    )
+    # A crash-looping container runs now and then, so a restart counts too.
+    blockers = (pod.blocker for pod in view.operand_pods if not pod.uid.startswith(job.entry.old_pods))
+    failing = any(each and (each.failing or each.restarts) for each in blockers)
+    return replace(
+        job,
+        picture=picture,
+        quiet_since=job.quiet_since if picture == job.picture else now,
+        failing_since=(now if job.failing_since is None else job.failing_since) if failing else None,
+    )
+
+
+def _cordon(job: Job, view: NodeView, rules: Rules, now: float) -> tuple[Job, Action | None]:
+    managers = (pod.container(names.DRIVER_MANAGER) for pod in view.operand_pods)
+    if job.cordons > _SPARE_CORDONS + job.memory.restarts + sum(each.restarts for each in managers if each):
+        failure = failures.REVERTED.finding(f"Something lifted its cordon {job.cordons} times", node=view.name)
+        return advance(replace(job, failure=failure, cordons=1), view, rules, now)
+    status = "cordoned again" if job.cordons else "cordoned"
+    action = PatchNode(view.name, annotations=differing(view.node.annotations, _HANDS_OFF), cordon=True)
+    return replace(job, cordons=job.cordons + 1, holders_listed=None, status=status), action
+
+
+def _drain(job: Job, view: NodeView, rules: Rules, now: float) -> tuple[Job, Action | None]:
+    settings, drain = rules.settings, job.drain or Drain(now)
+    objection = workloads.objection(view, settings, rules.stopped_once)
+    if job.touched:
+        # Half changed, the node cannot be put back, so the holder gets until the change's own deadline to leave.
+        if now > job.deadline:
+            return advance(
+                replace(job, failure=workloads.holders_finding(workloads.IN_USE, view, view.holders)), view, rules, now
+            )
+    elif reason := objection or (drain.timed_out(view) if now - drain.since >= settings.drain_timeout else None):
+        outcome = Outcome.SKIPPED if reason.code == workloads.SKIPPED.code else Outcome.REFUSED
+        return _return_to_service(replace(job, outcome=outcome, findings=(*job.findings, reason)), view)
+    drain, action = (drain, None) if objection else next_request(drain, view, settings, rules.approved, now)
+    return replace(job, drain=drain, status=f"waiting for {view.holders[0].title} to leave"), action
+
+
+def _stuck(job: Job, view: NodeView, step: Step, settings: Settings, now: float) -> Finding | None:
+    goal, name = job.entry.goal, view.name
+    owner = view.pod_of(names.GPU_OWNER[goal.mode])
+    if goal.mode is not names.Mode.CONTAINER and view.mode is goal.mode and owner and view.driver_on_host:
+        return HOST_DRIVER.finding(f"{owner.name} found an NVIDIA driver on the host", node=name)
+    # Driver managers fail and then succeed while an old driver unloads, so only lasting failure counts.
+    failing_for = 0 if job.failing_since is None else now - job.failing_since
+    failing_now = any(pod.blocker and pod.blocker.failing for pod in view.operand_pods)
+    if failing_now and failing_for > max(300, settings.timeout / 4):
+        summary = f"An operand has been failing for {failing_for:.0f} s"
+        return failures.OPERAND_KEEPS_FAILING.finding(summary, node=name, evidence=view.gaps(goal))
+    if now <= job.deadline:
+        return None
+    if not view.node.ready:
+        return NOT_READY.finding("It went NotReady during its change, and stayed so", node=name)
+    summary = f"It was not usable as {goal} after {settings.timeout:g} s ({step.status})"
+    return failures.TIMED_OUT.finding(summary, node=name, evidence=view.gaps(goal))
+
+
+def _handle_failure(
+    job: Job, failure: Finding, view: NodeView, settings: Settings, now: float
+) -> tuple[Job, Action | None]:
+    if not job.investigated:
+        return replace(job, investigated=True, status=f"failed: {failure.summary}"), Investigate(view.name, failure)
+    entry = replace(job.entry, failure=job.entry.failure or f"[{failure.code}] {failure.summary}")
+    obstacle = _obstacle_to_rollback(entry, view, settings)
+    if obstacle is None:
+        entry = turned_back(entry, view)
+        undo = Job(entry, job.started, now + settings.timeout, Memory(), job.touched, quiet_since=now)
+        return replace(undo, status=f"rolling back to {entry.goal}", findings=job.findings), WriteJournal(put=(entry,))
+    if not view.node.cordoned and job.cordons:
+        return replace(job, cordons=0), PatchNode(view.name, cordon=True)
+    entry = replace(entry, held=True)
+    held = replace(job, entry=entry, outcome=Outcome.FAILED, finished=True, findings=(*job.findings, obstacle))
+    return held, WriteJournal(put=(entry,))
+
+
+def _obstacle_to_rollback(entry: Entry, view: NodeView, settings: Settings) -> Finding | None:
+    before = entry.before
+    if entry.direction is Direction.ROLLBACK:
+        summary = f"Its rollback to {before.goal} failed too"
+        return failures.ROLLBACK_FAILED.finding(summary, node=view.name, evidence=view.gaps(before.goal))
+    if settings.on_failure is OnFailure.HOLD:
+        reason = "gpu_on_failure is hold"
+    elif not view.node.ready:
+        reason = "a node that is down cannot be rolled back"
+    elif not before.working and str(before.goal) == str(entry.target):
+        reason = "it was already broken in this mode, so there is nothing to go back to"
+    else:
+        return None
+    return failures.HELD.finding(f"It stays cordoned: {reason}", node=view.name)
+
+
+def _return_to_service(job: Job, view: NodeView) -> tuple[Job, Action | None]:
+    before = job.entry.before
+    # A rollback names the mode and profile outright. The node may have had them by default, with no label.
+    undone = job.outcome is Outcome.ROLLED_BACK
+    labels = differing(view.labels, {label: before.labels.get(label) for label in names.REQUEST_LABELS if undone})
+    annotations = differing(view.node.annotations, {key: before.annotations.get(key) for key in _HANDS_OFF})
+    findings = job.findings
+    if job.outcome is Outcome.CHANGED and not view.expected(job.entry.goal).exact:
+        summary = "The kind of device is verified, but not the count"
+        findings += (failures.COUNT_UNVERIFIED.finding(summary, node=view.name),)
+    action = PatchNode(view.name, labels, annotations, before.cordoned)
+    needed = labels or annotations or view.node.cordoned != before.cordoned
+    return replace(job, finished=True, findings=findings), action if needed else None

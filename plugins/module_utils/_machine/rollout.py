@@ -1,0 +1,243 @@
+"""Roll one group: the canary alone, then a sliding window, within the budget.
+
+`tick` yields actions. The caller does each one, brings the snapshot up to date, and sends back None, or a finding if
+the server refused it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from .._model.journal import Direction, Entry, GroupRecord, Record
+from .._model.snapshot import Snapshot, Tail
+from .._model.view import NodeView
+from .._plan.groups import UNFINISHED, Group
+from .._plan.result import FAILURES, Outcome, Result
+from .._rules import failures
+from .._rules.registry import Finding, FleetError
+from . import node as machine
+from .actions import Action, StartVm, StopVm, WriteJournal
+from .node import Job, Rules
+from .vms import VmKeeper
+
+Tick = Generator[Action, Finding | None, None]
+
+# A node that is NotReady and nothing worse often comes back by itself, as after a container runtime's restart.
+BRIEFLY_DOWN = 30.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the groups of one run share."""
+
+    snapshot: Snapshot
+    rules: Rules
+    result: Result
+    vms: VmKeeper
+    say: Callable[[str | None, str], None] = lambda node, text: None
+    undoing: bool = False
+    """The user asked for rollbacks, so one that succeeds is a change and no failure."""
+
+
+class Rollout:
+    def __init__(
+        self,
+        run: Run,
+        group: Group,
+        todo: Iterable[str],
+        *,
+        later: Collection[str] = (),
+        record: GroupRecord | None = None,
+        canaries_proven: int = 0,
+        canary_only: bool = False,
+    ) -> None:
+        """`later` names the nodes of later groups. `record` is journalled with the first node."""
+        self._run, self._group, self._later, self._record = run, group, later, record
+        self._canaries_due = max(0, group.canary - canaries_proven)
+        self._canary_only = canary_only
+        self.waiting = dict.fromkeys(todo)
+        self.jobs: dict[str, Job] = {}
+        self.halted = False
+        """No further node may start, in this group or a later one."""
+        self._blocked_since: float | None = None
+
+    @property
+    def finished(self) -> bool:
+        paused = self._canary_only and not self._canaries_due
+        return not self.jobs and (self.halted or paused or not self.waiting)
+
+    @property
+    def tails(self) -> set[Tail]:
+        return {tail for job in self.jobs.values() for tail in job.follow}
+
+    def tick(self, now: float) -> Tick:
+        while True:
+            for name in list(self.jobs):
+                yield from self._advance(name, now)
+            closed = [self._conclude(self.jobs.pop(name), now) for name, job in list(self.jobs.items()) if job.finished]
+            opened = list(self._admit(now))
+            put: list[Record] = [job.entry for job in opened if job.entry != self._view(job.entry.node).entry]
+            drop = tuple(entry for entry in closed if entry)
+            if (put or drop) and (refusal := (yield WriteJournal((*put, *self._record_with(opened)), drop))):
+                raise FleetError(refusal)
+            self.jobs |= {job.entry.node: job for job in opened}
+            if not opened:
+                break
+        if not self.finished or not self.halted:
+            yield from start_vms(self._run, {*self.waiting, *self.jobs, *self._later})
+
+    def _view(self, name: str) -> NodeView:
+        return NodeView(self._run.snapshot, self._run.snapshot.nodes[name])
+
+    def _advance(self, name: str, now: float) -> Tick:
+        run = self._run
+        while not self.jobs[name].finished:
+            before = self.jobs[name]
+            view = self._view(name) if name in run.snapshot.nodes else None
+            after, action = machine.advance(before, view, run.rules, now)
+            if after.status != before.status:
+                run.say(name, after.status)
+            if action and (refusal := (yield action)):
+                after = machine.rejected(before, after, action, refusal)
+            elif isinstance(action, StopVm):
+                run.vms.stopping(action.vm)
+                run.say(name, f"stopping VM {action.vm.key}")
+            self.jobs[name] = after
+            if action is None:
+                return
+
+    def _conclude(self, job: Job, now: float) -> Entry | None:
+        """Record the node's outcome. Returns its entry if that is to be closed."""
+        run, name, outcome = self._run, job.entry.node, job.outcome or Outcome.FAILED
+        if outcome is Outcome.ROLLED_BACK and run.undoing:
+            outcome = Outcome.CHANGED
+        run.result.add(job.findings)
+        run.result.changed |= job.touched or outcome is Outcome.CHANGED
+        self._report(name, outcome, now - job.started)
+        run.say(name, f"{outcome} after {now - job.started:.0f} s")
+
+        if outcome in FAILURES and not run.undoing:
+            if self._canaries_due:
+                self._halt(failures.TOO_MANY_FAILURES.finding(f"The canary {name} failed"))
+            elif (failed := run.result.count(*FAILURES)) > run.rules.settings.max_failures:
+                self._halt(failures.TOO_MANY_FAILURES.finding(f"{failed} of the nodes failed"))
+        elif outcome is Outcome.CHANGED:
+            self._canaries_due = max(0, self._canaries_due - 1)
+        return None if job.keeps_entry else job.entry
+
+    def _report(self, name: str, outcome: Outcome, seconds: float = 0.0) -> None:
+        result = self._run.result
+        earlier = result.nodes.get(name, {})
+        if name in self._run.snapshot.nodes:
+            result.record(self._view(name), outcome, seconds)
+        else:
+            result.nodes[name] = {
+                "name": name,
+                "outcome": str(outcome),
+                "mode": None,
+                "resources": {},
+                "seconds": seconds,
+            }
+        result.nodes[name] = earlier | result.nodes[name]
+
+    def _halt(self, reason: Finding) -> None:
+        if not self.halted and (self.waiting or self._later):
+            self._run.result.add([reason])
+        self.halted = True
+
+    def _admit(self, now: float) -> Iterator[Job]:
+        settings = self._run.rules.settings
+        started: set[str] = set()
+        late = settings.deadline is not None and now >= settings.deadline
+        # A node that an earlier run left half changed is not a new one.
+        if late and self.waiting and self._group.name != UNFINISHED:
+            self._halt(failures.DEADLINE.finding("The deadline passed with nodes still to change"))
+        limit = min(self._group.window, self._canaries_due) if self._canaries_due else self._group.window
+        if self._canary_only and not self._canaries_due:
+            return
+        while self.waiting and not self.halted and len(self.jobs) + len(started) < limit:
+            name = self._next({*self.jobs, *started}, now)
+            if name is None:
+                return
+            del self.waiting[name]
+            if job := self._take_up(name, now):
+                started.add(name)
+                yield job
+
+    def _next(self, changing: set[str], now: float) -> str | None:
+        """The node to start now. One that is out of service holds a slot already, and may be changed in it."""
+        snapshot = self._run.snapshot
+        if gone := next((name for name in self.waiting if name not in snapshot.nodes), None):
+            return gone
+        views = {name: self._view(name) for name in self._group.members if name in snapshot.nodes}
+        out = {name: why for name, view in views.items() if name not in changing and (why := view.out_of_service)}
+        slot_free = len(out) + len(changing) < self._group.window
+        startable = (name for name in self.waiting if slot_free or name in out)
+        ready = [name for name in startable if views[name].node.ready and not views[name].machine_config_updating]
+        ready += [name for name in self.waiting if views[name].entry]
+        if ready or changing:
+            self._blocked_since = None
+            return min(ready, key=lambda name: (not views[name].entry, bool(views[name].holders)), default=None)
+        return self._when_blocked(views, out, now)
+
+    def _when_blocked(self, views: dict[str, NodeView], out: dict[str, str], now: float) -> str | None:
+        """Nothing runs and nothing can start. Wait only for what tends to pass by itself."""
+        settings = self._run.rules.settings
+        self._blocked_since = now if self._blocked_since is None else self._blocked_since
+        updating = [name for name in out if views[name].machine_config_updating]
+        down = [name for name in out if not views[name].node.ready]
+        patience = settings.drain_timeout if updating else min(BRIEFLY_DOWN, settings.drain_timeout) if down else 0
+        if now - self._blocked_since < patience:
+            return None
+        if own := next((name for name in (*updating, *down) if name in self.waiting), None):
+            return own
+        holders = [f"{name} is {why}" for name, why in out.items()]
+        summary = f"Group {self._group.name} allows {self._group.window} out of service, and {', '.join(holders[:5])}"
+        self._run.result.stop(failures.NO_SLOT.finding(summary, evidence=holders))
+        self.halted = True
+        return None
+
+    def _take_up(self, name: str, now: float) -> Job | None:
+        run = self._run
+        if name not in run.snapshot.nodes:
+            run.result.add([failures.NODE_DELETED.finding("It was deleted before its turn", node=name)])
+            self._report(name, Outcome.REFUSED)
+            return None
+        view = self._view(name)
+        if view.machine_config_updating and not view.entry:
+            run.result.add([failures.PUT_OFF.finding("Its change was put off", node=name)])
+            self._report(name, Outcome.SKIPPED)
+            return None
+        verdict = self._group.judge(view)
+        run.result.add(verdict.findings)
+        if verdict.outcome is not Outcome.PLANNED or verdict.entry is None:
+            self._report(name, verdict.outcome)
+            return None
+        entry = verdict.entry
+        verb = "rolling back" if entry.direction is Direction.ROLLBACK else "changing"
+        run.say(name, f"{'going on ' if view.entry == entry else ''}{verb} to {entry.goal}")
+        return machine.begin(entry, view, run.rules.settings, now)
+
+    def _record_with(self, opened: list[Job]) -> list[GroupRecord]:
+        record = self._record
+        if record is None or not opened or (record.canaries and not self._canaries_due):
+            return []
+        self._record = replace(
+            record, canaries=tuple(dict.fromkeys([*record.canaries, *(j.entry.node for j in opened)]))
+        )
+        return [self._record]
+
+
+def start_vms(run: Run, still_to_change: Collection[str]) -> Tick:
+    while action := run.vms.due(still_to_change):
+        refusal = yield action
+        if not isinstance(action, StartVm):
+            if refusal:
+                raise FleetError(refusal)
+        elif refusal:
+            run.vms.give_up(action.vm, refusal.summary)
+        else:
+            run.vms.started(action.vm)
+            run.result.changed = True
+            run.say(None, f"started VM {action.vm.key}")

@@ -1,0 +1,96 @@
+"""The contract between the node state machine and a kind of change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+from .._model.journal import Entry, Goal
+from .._model.snapshot import Tail
+from .._model.view import NodeView
+from .._rules.registry import Finding
+from .actions import Action
+
+
+class Stage(Enum):
+    BEGIN = auto()
+    RESUME = auto()
+    """An earlier run may have done any part of the work."""
+    STOP = auto()
+    SETTLE = auto()
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a change remembers between looks. A killed run loses it, so nothing may depend on it for safety."""
+
+    stage: Stage = Stage.BEGIN
+    restarts: int = 0
+    """How often all operands were stopped."""
+    applies: int = 0
+    reapplying: bool = False
+    """The profile label has been removed, and is to be set again."""
+    label_repairs: int = 0
+    plugin_restarts: int = 0
+    driver_loaded: float | None = None
+    vfs_exist: bool = False
+    vgpu_manager: tuple[str, int] | None = None
+    """The UID and restart count of the vGPU manager that made the VFs."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """Everything that a change may decide on."""
+
+    view: NodeView
+    entry: Entry
+    memory: Memory
+    now: float
+    quiet: float
+    """Seconds since the node's labels, operand pods or offers last changed, or we last wrote."""
+    timeout: float
+
+    @property
+    def goal(self) -> Goal:
+        return self.entry.goal
+
+    def patience(self, seconds: float, share: float) -> float:
+        """How long to wait before trying a remedy: `seconds`, or that share of a short timeout.
+
+        These delays only decide when to try something more. Whether a node is done never depends on them.
+        """
+        return min(seconds, self.timeout * share)
+
+    def remember(self, **facts: Any) -> Look:
+        return replace(self, memory=replace(self.memory, **facts))
+
+    def wait(self, status: str, *follow: Tail) -> Step:
+        return Step(status, self.memory, follow=follow)
+
+    def do(self, status: str, action: Action, *, destructive: bool) -> Step:
+        return Step(status, self.memory, action, destructive)
+
+    def fail(self, failure: Finding) -> Step:
+        return Step("failed", self.memory, failure=failure)
+
+    def done(self) -> Step:
+        return Step("verified", self.memory, verified=True)
+
+
+@dataclass(frozen=True)
+class Step:
+    status: str
+    memory: Memory
+    """Kept only once the action, if there is one, has been done."""
+    action: Action | None = None
+    destructive: bool = False
+    """The action could take a GPU from a workload, so the node must have no holders."""
+    verified: bool = False
+    failure: Finding | None = None
+    follow: tuple[Tail, ...] = ()
+    """Logs to have in `snapshot.tails` at later looks."""
+
+
+Change = Callable[[Look], Step]

@@ -1,0 +1,102 @@
+"""KubeVirt's settings for host devices, in the three shapes that they come in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .objects import Raw, dig
+
+PCI, MEDIATED = "pciHostDevices", "mediatedDevices"
+_KUBEVIRT_GATE, _HCO_GATE = "DisableMDEVConfiguration", "disableMDevConfiguration"
+
+
+def _nested(path: tuple[str, ...], value: Any) -> dict[str, Any]:
+    return {path[0]: _nested(path[1:], value) if len(path) > 1 else value}
+
+
+@dataclass(frozen=True)
+class VirtConfig:
+    """A KubeVirt resource, or the HyperConverged resource that owns one."""
+
+    raw: Raw
+
+    @property
+    def hyperconverged(self) -> bool:
+        return bool(self.raw["kind"] == "HyperConverged")
+
+    @property
+    def title(self) -> str:
+        return f"{self.raw['kind']} {self.raw['metadata']['namespace']}/{self.raw['metadata']['name']}"
+
+    @property
+    def _root(self) -> tuple[str, ...]:
+        if not self.hyperconverged:
+            return ("spec", "configuration")
+        return ("spec",) if self.raw["apiVersion"].endswith("v1beta1") else ("spec", "virtualization")
+
+    @property
+    def pci_selector_key(self) -> str:
+        return "pciDeviceSelector" if self.hyperconverged else "pciVendorSelector"
+
+    @property
+    def permitted(self) -> dict[str, list[Raw]] | None:
+        """None when nothing is listed, which permits everything."""
+        permitted = dig(self.raw, *self._root, "permittedHostDevices")
+        return None if permitted is None else {key: list(entries or ()) for key, entries in permitted.items()}
+
+    def entry_for(self, resource: str) -> Raw | None:
+        entries = (entry for listed in (self.permitted or {}).values() for entry in listed)
+        return next((each for each in entries if each.get("resourceName") == resource), None)
+
+    def permits(self, resource: str) -> bool:
+        entry = self.entry_for(resource)
+        return self.permitted is None or (entry is not None and not entry.get("disabled"))
+
+    @property
+    def _mdev_settings(self) -> Raw:
+        return dig(self.raw, *self._root, "mediatedDevicesConfiguration") or {}
+
+    @property
+    def handles_mdevs(self) -> bool:
+        """If so, virt-handler deletes the vGPUs that it did not make."""
+        if self._mdev_settings.get("enabled") is not None:
+            return bool(self._mdev_settings["enabled"])
+        if not self.hyperconverged:
+            return _KUBEVIRT_GATE not in self._kubevirt_gates
+        gates = dig(self.raw, "spec", "featureGates") or ()
+        if isinstance(gates, dict):
+            return not gates.get(_HCO_GATE)
+        return not any(each.get("name") == _HCO_GATE and each.get("state") != "Disabled" for each in gates)
+
+    @property
+    def own_mdevs(self) -> list[str]:
+        """The mdev types that KubeVirt is told to make itself."""
+        scopes = [self._mdev_settings, *(self._mdev_settings.get("nodeMediatedDeviceTypes") or ())]
+        types = [
+            kind
+            for scope in scopes
+            for key in ("mediatedDeviceTypes", "mediatedDevicesTypes")
+            for kind in scope.get(key) or ()
+        ]
+        return [str(kind) for kind in types]
+
+    @property
+    def _kubevirt_gates(self) -> list[str]:
+        return list(dig(self.raw, *self._root, "developerConfiguration", "featureGates") or ())
+
+    def permit_patch(self, permitted: dict[str, list[Raw]]) -> dict[str, Any]:
+        return _nested((*self._root, "permittedHostDevices"), permitted)
+
+    def mdev_patch(self) -> dict[str, Any]:
+        """The feature gate works on every release. The newer field wins where it is set, so then that is changed."""
+        if self._mdev_settings.get("enabled"):
+            return _nested((*self._root, "mediatedDevicesConfiguration", "enabled"), False)
+        if not self.hyperconverged:
+            return _nested(
+                (*self._root, "developerConfiguration", "featureGates"), [*self._kubevirt_gates, _KUBEVIRT_GATE]
+            )
+        if self._root == ("spec",):
+            return _nested(("spec", "featureGates", _HCO_GATE), True)
+        others = [each for each in dig(self.raw, "spec", "featureGates") or () if each.get("name") != _HCO_GATE]
+        return _nested(("spec", "featureGates"), [*others, {"name": _HCO_GATE}])

@@ -1,0 +1,186 @@
+"""From `gpu_groups`, or one selection, to groups that each bring their nodes to a mode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from .._machine.changes import MODE_CHANGE
+from .._machine.node import open_entry
+from .._model import names
+from .._model.expectation import known_mig_profiles, known_vgpu_profiles
+from .._model.journal import Goal
+from .._model.names import Mode
+from .._model.profiles import ProfileError
+from .._model.snapshot import Snapshot
+from .._model.view import NodeView
+from .._rules.failures import COUNT_UNVERIFIED
+from .._rules.refusals import NO_TARGET, node_refusals, request_refusals
+from .._rules.registry import Finding, FleetError, rule
+from . import values
+from .groups import UNCHANGED, Group, Verdict, verdict_on
+from .selection import Selection
+from .settings import Settings
+
+IN_TWO_GROUPS = rule(
+    "node-in-two-groups",
+    "A node can have only one mode and one place in the order.",
+    "Narrow the groups' selectors or node lists so that they do not overlap.",
+)
+
+DEFAULT_GROUP = "nodes"
+_KEYS = ("name", "nodes", "selector", "mode", "vgpu_config", "mig_config", "max_unavailable", "canary", "allow_empty")
+
+
+@dataclass(frozen=True)
+class GroupRequest:
+    name: str
+    selection: Selection
+    mode: Mode
+    vgpu_config: str | None
+    mig_config: str | None
+    max_unavailable: str
+    canary: int
+    allow_empty: bool
+
+
+def parse_groups(options: Mapping[str, Any], settings: Settings) -> list[GroupRequest]:
+    listed = values.structure("gpu_groups", options.get("groups"))
+    mode, selection = values.mode("the mode", options.get("mode")), Selection.parse(options)
+    if not listed:
+        if not selection or mode is None:
+            what = "nodes" if mode else "groups"
+            raise FleetError(NO_TARGET.finding(f"No {what} were given", fix=None if mode else "Set gpu_groups."))
+        only = {"name": DEFAULT_GROUP, "nodes": selection.nodes, "selector": selection.selector}
+        return [_parse_group(only, "gpu_", options, settings, mode)]
+    if selection:
+        values.refuse("gpu_groups", "set", "left unset when gpu_nodes or gpu_selector is set")
+    if not isinstance(listed, list) or not all(isinstance(each, Mapping) for each in listed):
+        values.refuse("gpu_groups", listed, "a list of mappings")
+    groups = [
+        _parse_group({"name": f"group-{index + 1}", **raw}, f"gpu_groups[{index}].", options, settings, mode)
+        for index, raw in enumerate(listed)
+    ]
+    for index, group in enumerate(groups):
+        if any(earlier.name == group.name for earlier in groups[:index]):
+            values.refuse(f"gpu_groups[{index}].name", group.name, "different from every other group's")
+    return groups
+
+
+def _parse_group(
+    raw: Mapping[str, Any], where: str, options: Mapping[str, Any], settings: Settings, only_mode: Mode | None
+) -> GroupRequest:
+    for key in raw:
+        if key not in _KEYS:
+            hint = values.nearest(str(key).removeprefix("gpu_"), _KEYS) or f" (the keys are {', '.join(_KEYS)})"
+            raise FleetError(values.BAD_VALUE.finding(f"{where}{key} is not a key of a group{hint}"))
+    mode = values.mode(where + "mode", raw.get("mode")) or only_mode
+    if mode is None or only_mode not in (None, mode):
+        wanted = f"{only_mode} here; apply_fleet.yml takes several modes" if only_mode else f"one of {', '.join(Mode)}"
+        values.refuse(where + "mode", raw.get("mode"), wanted)
+    selection = Selection.parse(raw, where)
+    allow_empty = values.flag(where + "allow_empty", raw.get("allow_empty"))
+    if not selection and not (allow_empty and "nodes" in raw):
+        raise FleetError(NO_TARGET.finding(f"{where[:-1]} has no nodes and no selector", fix="Give it one of them."))
+
+    def profile(key: str, its_mode: Mode) -> str | None:
+        if mode is not its_mode and values.text(raw.get(key)):
+            values.refuse(where + key, raw[key], f"left unset unless the mode is {its_mode}")
+        return values.text(raw.get(key)) or values.text(options.get(key)) if mode is its_mode else None
+
+    return GroupRequest(
+        name=values.text(raw["name"]) or DEFAULT_GROUP,
+        selection=selection,
+        mode=mode,
+        vgpu_config=profile("vgpu_config", Mode.VGPU),
+        mig_config=profile("mig_config", Mode.CONTAINER),
+        max_unavailable=values.window(where + "max_unavailable", raw.get("max_unavailable"), settings.max_unavailable),
+        canary=values.whole_number(where + "canary", raw.get("canary"), settings.canary),
+        allow_empty=allow_empty,
+    )
+
+
+def resolve_groups(
+    snapshot: Snapshot, requests: Sequence[GroupRequest], settings: Settings, members: Mapping[str, list[str]]
+) -> list[Group]:
+    """`members` holds what an earlier module call resolved: a change can move a node out of its own selector."""
+    faults: list[Finding] = []
+    groups: list[Group] = []
+    placed: dict[str, str] = {}
+    for asked in requests:
+        request = replace(asked, vgpu_config=_as_spelt(asked.vgpu_config, _vgpu_names(snapshot, asked)))
+        try:
+            nodes = members[request.name] if members else _members(snapshot, request, requests)
+        except FleetError as error:
+            faults += error.findings
+            nodes = []
+        if nodes or not request.allow_empty:
+            faults += request_refusals(snapshot, request.mode, request.vgpu_config)
+        for name in nodes:
+            if (other := placed.setdefault(name, request.name)) != request.name:
+                faults.append(IN_TWO_GROUPS.finding(f"It is in the groups {other} and {request.name}", node=name))
+        window = values.window_size(request.max_unavailable, len(nodes))
+        purpose = f"{Goal(request.mode, request.vgpu_config, request.mig_config)}, {request.max_unavailable} at a time"
+        judge = partial(_judge, request, settings)
+        groups.append(
+            Group(request.name, tuple(nodes), judge, window, request.canary, f"{purpose}, canary {request.canary}")
+        )
+    if faults:
+        raise FleetError(*faults)
+    return groups
+
+
+def _members(snapshot: Snapshot, request: GroupRequest, requests: Sequence[GroupRequest]) -> list[str]:
+    """A node with an open change stays in the group that selected it, whatever its labels are by now."""
+    selection, journal = request.selection, snapshot.journal
+    if not selection:
+        return []
+    selectors = {(each.name, each.selection.selector) for each in requests if each.selection.selector}
+    claims = {
+        name: entry.group
+        for name, entry in journal.nodes.items()
+        if (entry.group, entry.options.get("selector")) in selectors and name in snapshot.nodes
+    }
+    own = [name for name, group in claims.items() if group == request.name]
+    resuming = bool(own) or request.name in journal.groups or bool(journal.vms)
+    views = selection.resolve(snapshot, allow_empty=request.allow_empty or resuming)
+    return [*own, *(view.name for view in views if view.name not in claims)]
+
+
+def _vgpu_names(snapshot: Snapshot, request: GroupRequest) -> Iterable[str]:
+    with suppress(ProfileError):
+        return known_vgpu_profiles(snapshot) if request.vgpu_config else ()
+    return ()
+
+
+def _as_spelt(name: str | None, known: Iterable[str]) -> str | None:
+    """`A2-2Q` for `a2-2q`."""
+    alike = [each for each in known if name and each.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _goal(request: GroupRequest, view: NodeView) -> Goal:
+    mig_config, entry = request.mig_config, view.entry
+    if mig_config:
+        with suppress(ProfileError):
+            mig_config = _as_spelt(mig_config, known_mig_profiles(view.snapshot, view.node))
+        if mig_config == names.MIG_DISABLED and not view.mig_enabled and not view.pod_of(names.Operand.MIG_MANAGER):
+            labelled = view.labels.get(names.MIG_CONFIG, names.MIG_DISABLED)
+            mig_config = None if labelled == names.MIG_DISABLED else mig_config
+    if entry and entry.target.mode is request.mode and not (request.vgpu_config or mig_config):
+        return entry.target  # The node's own profile label may be mid-write.
+    return view.goal_for(request.mode, request.vgpu_config, mig_config)
+
+
+def _judge(request: GroupRequest, settings: Settings, view: NodeView) -> Verdict:
+    goal = _goal(request, view)
+    if not view.entry and not view.gaps(goal):
+        if view.expected(goal).exact:
+            return UNCHANGED
+        summary = "The kind of device is verified, but not the count"
+        return replace(UNCHANGED, findings=(COUNT_UNVERIFIED.finding(summary, node=view.name),))
+    entry = open_entry(view, request.name, MODE_CHANGE, goal, selector=request.selection.selector)
+    return verdict_on(view, entry, node_refusals(view, goal), settings)

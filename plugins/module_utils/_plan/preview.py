@@ -1,0 +1,73 @@
+"""What a plan would do: each node's before and after, and the fate of the VMs that it stops."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._machine.vms import free_devices, never_restarted, take, vm_result
+from .._model.catalog import cards_named_in
+from .._model.devices import PASSTHROUGH_GPU, Counts, describe, device_of, same_device
+from .._model.journal import Entry, StoppedVm
+from .._model.snapshot import Snapshot
+from .._model.view import NodeView, gpu_nodes
+from .._rules.registry import Finding, Severity, rule
+
+VM_STRANDED = rule(
+    "vm-without-device",
+    "When the change is done, no node will have this VM's device free, or its run strategy forbids a restart.",
+    "Keep a node with that device out of the change, or give the VM another device.",
+    Severity.WARNING,
+)
+
+
+def node_diff(view: NodeView, entry: Entry) -> dict[str, Any]:
+    def state(goal: object, devices: object) -> str:
+        return f"mode: {goal}\ndevices: {devices}\n"
+
+    return {
+        "before_header": view.name,
+        "after_header": view.name,
+        "before": state(view.current_goal if view.entry else entry.before.goal, describe(view.node.offers)),
+        "after": state(entry.goal, view.expected(entry.goal)),
+    }
+
+
+def vm_fates(snapshot: Snapshot, planned: Mapping[str, Entry]) -> Iterator[tuple[dict[str, Any], Finding | None]]:
+    views = gpu_nodes(snapshot)
+    vms = [
+        StoppedVm(pod.namespace, pod.vm, view.name, snapshot.vms[pod.vm_key], pod.requests)
+        for view in views
+        if view.name in planned
+        for pod in view.holders
+        if pod.vm and pod.vm_key in snapshot.vms
+    ]
+    wanted = {resource for vm in vms for resource in vm.devices}
+    rooms = [
+        _room_after(view, planned[view.name], wanted) if view.name in planned else free_devices(view)
+        for view in views
+        if vms
+    ]
+    for vm in vms:
+        reason = never_restarted(vm) or (
+            None if take(rooms, vm.devices) else f"no node will have {describe(vm.devices)} free"
+        )
+        yield (
+            vm_result(vm, reason),
+            VM_STRANDED.finding(f"VM {vm.key} would stay stopped: {reason}") if reason else None,
+        )
+
+
+def _room_after(view: NodeView, entry: Entry, resources: set[str]) -> Counter[str]:
+    options = view.expected(entry.goal).options
+    if entry.before.cordoned or not options:
+        return Counter()
+    return Counter({resource: _count_of(resource, options[0], entry.hardware.boards) for resource in resources})
+
+
+def _count_of(resource: str, devices: Counts, boards: tuple[str, ...]) -> int:
+    device = device_of(resource) or ""
+    if device == PASSTHROUGH_GPU and not any(card.board in boards for card in cards_named_in(resource)):
+        return 0
+    return sum(count for kind, count in devices.items() if same_device(device, kind))

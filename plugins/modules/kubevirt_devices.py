@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: kubevirt_devices
+short_description: Let KubeVirt's VMs use the GPU Operator's devices
+version_added: 0.1.0
+author: The gpufleet.core maintainers
+description:
+  - Adds passthrough and vGPU devices to C(permittedHostDevices), and for vGPUs turns off KubeVirt's own handling of
+    mediated devices. It edits the HyperConverged resource if there is one, or else the KubeVirt resource, and keeps
+    every other entry.
+  - Both settings are cluster-wide. A first entry bars every other device, so the NVIDIA devices that VMs use are added
+    with it, and it is refused if a VM uses any other. Turning off mdev handling is refused while KubeVirt has mdev
+    types to make.
+extends_documentation_fragment:
+  - gpufleet.core.attributes
+  - gpufleet.core.attributes.diff
+  - gpufleet.core.connection
+  - gpufleet.core.result
+  - gpufleet.core.selection
+options:
+  resources:
+    description: Resource names to permit. If unset, those that the chosen nodes offer to VMs.
+    type: raw
+  previous:
+    description: The result of M(gpufleet.core.gpu_mode), to choose its nodes and to be returned with this result.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Permit what the vGPU nodes offer
+  gpufleet.core.kubevirt_devices:
+    selector: nvidia.com/gpu.workload.config=vm-vgpu
+"""
+
+RETURN = r"""
+kubevirt:
+  description: The C(resource) that was edited, the devices C(added), and whether C(mdev_handling_turned_off).
+  type: dict
+  returned: success
+"""
+
+from ..module_utils._module import SELECTION, Job, loose, run_module
+
+
+def job() -> Job:
+    from ..module_utils._jobs.kubevirt_devices import permit_devices
+
+    return permit_devices
+
+
+if __name__ == "__main__":
+    run_module(SELECTION | loose("resources") | {"previous": {"type": "dict"}}, job)

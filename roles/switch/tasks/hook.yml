@@ -1,0 +1,29 @@
+---
+- name: Note the gate
+  ansible.builtin.set_fact:
+    __gpu_at_gate: "{{ __gpu_result }}"
+    __gpu_hook_error: ""
+
+- name: Run the hook, and catch its failure
+  block:
+    # A file that cannot be included is an error that no rescue catches.
+    - name: Find the hook's file
+      ansible.builtin.set_fact:
+        __gpu_hook_file: "{{ lookup('ansible.builtin.first_found', [__gpu_name, __gpu_here ~ '/' ~ __gpu_name]) }}"
+      vars:
+        __gpu_name: "{{ __gpu_hooks[__gpu_at_gate.gate.name] }}"
+        __gpu_here: "{{ lookup('ansible.builtin.env', 'PWD') }}"
+
+    - name: Run gpu_{{ __gpu_at_gate.gate.name }}
+      ansible.builtin.include_tasks: "{{ __gpu_hook_file }}"
+      vars:
+        gpu_hook: "{{ __gpu_at_gate.gate }}"
+  rescue:
+    - name: Note why the hook failed
+      ansible.builtin.set_fact:
+        __gpu_hook_error: "{{ ansible_failed_task.name }}: {{ ansible_failed_result.msg | default('it failed') }}"
+
+- name: Go on from the gate
+  ansible.builtin.import_tasks: roll.yml
+  vars:
+    __gpu_previous: "{{ __gpu_at_gate }}"

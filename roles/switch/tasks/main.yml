@@ -1,0 +1,19 @@
+---
+- name: Check the request and roll it out, as far as the first hook
+  ansible.builtin.import_tasks: roll.yml
+  vars:
+    __gpu_previous: {}
+
+- name: Run each hook, then go on to the next
+  ansible.builtin.include_tasks: gate.yml
+  loop: "{{ range(__gpu_result['_run'].most_gates | default(0)) | list }}"
+  loop_control:
+    loop_var: __gpu_gate_number
+
+- name: Permit the devices in KubeVirt
+  ansible.builtin.include_tasks: permit.yml
+  when: gpu_permit_devices | default('') | string | trim | lower in ['true', 'yes', 'on', '1']
+
+- name: Report
+  ansible.builtin.import_role:
+    name: gpufleet.core.report

@@ -1,0 +1,29 @@
+---
+- name: Bring the nodes to their modes
+  gpufleet.core.gpu_mode:
+    nodes: "{{ gpu_nodes | default('') }}"
+    selector: "{{ gpu_selector | default('') }}"
+    groups: "{{ gpu_groups | default('') }}"
+    mode: "{{ __gpu_playbook_mode | default(gpu_mode | default('')) }}"
+    vgpu_config: "{{ gpu_vgpu_config | default('') }}"
+    mig_config: "{{ gpu_mig_config | default('') }}"
+    max_unavailable: "{{ gpu_max_unavailable | default('') }}"
+    canary: "{{ gpu_canary | default('') }}"
+    max_failures: "{{ gpu_max_failures | default('') }}"
+    workloads: "{{ gpu_workloads | default('') }}"
+    stop_vms: "{{ gpu_stop_vms | default('') }}"
+    on_failure: "{{ gpu_on_failure | default('') }}"
+    timeout: "{{ gpu_timeout | default('') }}"
+    drain_timeout: "{{ gpu_drain_timeout | default('') }}"
+    deadline: "{{ gpu_deadline | default('') }}"
+    plan_id: "{{ gpu_plan_id | default('') }}"
+    accept: "{{ gpu_accept | default('') }}"
+    fail_on: "{{ gpu_fail_on | default('') }}"
+    bundle: "{{ gpu_bundle | default('') }}"
+    permit_devices: "{{ gpu_permit_devices | default('') }}"
+    gates: "{{ __gpu_hooks | dict2items | selectattr('value') | map(attribute='key') | list }}"
+    previous: "{{ __gpu_previous }}"
+    gate_error: "{{ __gpu_hook_error | default('') }}"
+  register: __gpu_result
+  # A result that is not ok goes on to the report, which fails the play.
+  failed_when: __gpu_result.schema is not defined

@@ -1,0 +1,5 @@
+---
+__gpu_hooks:
+  before_group: "{{ gpu_before_group | default('', true) | trim }}"
+  after_canary: "{{ gpu_after_canary | default('', true) | trim }}"
+  after_group: "{{ gpu_after_group | default('', true) | trim }}"

@@ -1,0 +1,87 @@
+"""Run the collection against a lab: a job in this process, which is quick, or a playbook, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from plugins.module_utils._io.console import Console
+from plugins.module_utils._jobs.context import Context
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+
+
+class Transcript(Console):
+    """Keeps the progress lines, and calls `on_line` with each."""
+
+    def __init__(self, on_line=None):
+        super().__init__()
+        self.lines = []
+        self._on_line = on_line
+
+    def say(self, line):
+        self.lines.append(line)
+        if self._on_line:
+            self._on_line(line)
+
+
+def run_job(job, lab, check=False, console=None, **options):
+    """The job's result as a module would return it, plus its `progress` lines."""
+    console = console or Transcript()
+    context = Context({"kubeconfig": str(lab.kubeconfig) if lab else None, **options}, check, console)
+    result = context.run(job)
+    console.cancelled.set()
+    return json.loads(json.dumps(result.dump())) | {
+        "changed": result.changed,
+        "diff": result.diff,
+        "progress": console.lines,
+    }
+
+
+def codes(result, *severities):
+    return [each["code"] for each in result["findings"] if each["severity"] in (severities or ("error",))]
+
+
+def outcomes(result):
+    return {node["name"]: node["outcome"] for node in result["nodes"]}
+
+
+def environment(lab=None, **variables):
+    kept = {
+        key: value for key, value in os.environ.items() if not key.startswith(("K8S_AUTH_", "ANSIBLE_", "KUBECONFIG"))
+    }
+    settings = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1", "ANSIBLE_PIPELINING": "1"}
+    return kept | settings | ({"KUBECONFIG": str(lab.kubeconfig)} if lab else {}) | variables
+
+
+def playbook_command(name, *args, **variables):
+    path = name if isinstance(name, Path) else ROOT / "playbooks" / f"{name}.yml"
+    return [str(BIN / "ansible-playbook"), str(path), *args, "-e", json.dumps(variables)]
+
+
+@dataclass
+class Played:
+    status: int
+    output: str
+    result: dict | None
+
+
+def run_playbook(name, lab, *args, env=None, **variables):
+    """`name` is a playbook of the collection, or the Path of another."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        done = subprocess.run(
+            playbook_command(name, *args, **{"gpu_report": str(report), **variables}),
+            env=environment(lab, **(env or {})),
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=300,
+        )
+        return Played(done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else None)
