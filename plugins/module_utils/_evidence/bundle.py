@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from .._io import resources
 from .._model.objects import DaemonSet, Features, Node, Pod, Raw
+from .._report.run import Run
 from .._rules.registry import FleetError, rule
 from . import layout, must_gather
 from .archive import CORRUPT, LIMITS, Limits, read_files
@@ -66,3 +67,5 @@ def _check_shapes(bundle: Bundle) -> None:
     for resource, parse in _PARSERS.items():
         for raw in bundle.held(resource):
             parse(raw)
+    for record in filter(None, (bundle.run, bundle.outcome)):
+        Run.load(record)

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from .._io.client import Cluster
 
 _PARALLEL_LISTS = 4
-_EVERYWHERE = (resources.NODES, resources.NODE_FEATURES, resources.HYPERCONVERGEDS)
+_EVERYWHERE = (
+    *(resources.NODES, resources.NODE_FEATURES, resources.NVIDIA_DRIVERS),
+    *(resources.CLUSTER_VERSIONS, resources.KUBEVIRTS, resources.HYPERCONVERGEDS),
+)
 _IN_NAMESPACE = (
     *(resources.DAEMONSETS, resources.DEPLOYMENTS, resources.CONTROLLER_REVISIONS),
     *(resources.CONFIGMAPS, resources.EVENTS),
@@ -39,7 +42,6 @@ def collect_objects(cluster: Cluster, extra: Iterable[Resource], focus: Collecti
         tasks += [pool.submit(collector.add_kind, resource) for resource in kinds]
         for task in tasks:
             task.result()
-    collector.bundle.taken = cluster.now()
     return collector.bundle
 
 
@@ -56,6 +58,8 @@ class _Collector:
 
     def find_operator(self) -> None:
         self._cluster.serves(resources.NODES)  # A cluster that does not answer at all is an error, not a gap.
+        # The start, since only what happened before it is sure to show in every list.
+        self.bundle.taken = self._cluster.now()
         self.add_kind(resources.CLUSTER_POLICIES)
         policy = self._sieve.policy = active_policy(self.bundle.held(resources.CLUSTER_POLICIES))
         namespace = dig(policy.raw, "status", "namespace") if policy else None

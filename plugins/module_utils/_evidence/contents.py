@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from .._io.errors import ApiError
 from .._io.resources import Resource
-from .._model.objects import Raw, dig
+from .._model.objects import Raw
 from .._model.snapshot import LogKey
 
 LOGS = "pods/log"
@@ -45,10 +45,11 @@ class Bundle:
         return self.taken
 
     def list(self, resource: Resource, namespace: str = "") -> Iterator[Raw]:
+        """Of a kind that was read in one namespace only, a wider list gives what there is and then raises."""
         kind = str(resource)
+        yield from (raw for raw in self.held(resource) if namespace in ("", raw["metadata"].get("namespace")))
         if kind not in self.objects or (kind in self.denied and not namespace):
             raise ApiError(403, f"list {kind}", self.denied.get(kind, f"{self.origin} does not collect them"))
-        return (raw for raw in self.objects[kind] if not namespace or dig(raw, "metadata", "namespace") == namespace)
 
     def held(self, resource: Resource) -> Objects:
         """Whatever there is of a kind, for a reader that has no use for the reason why there is no more."""

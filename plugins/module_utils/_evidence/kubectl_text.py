@@ -12,7 +12,7 @@ from .._model.objects import Raw
 
 _DATE = r"\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d [+-]\d{4}"
 _CONDITION = re.compile(rf"(\w+)\s+(True|False|Unknown)\s+({_DATE})\s+({_DATE})\s*(\S*)\s*(.*)")
-_EVENT = re.compile(r"(Normal|Warning)\s+(\S+)\s+(\S+)(?: \(x(\d+) over (\S+)\))?\s+(\S+(?:, \S+)?)\s+(.*)")
+_EVENT = re.compile(r"(Normal|Warning)\s+(\S+)\s+(\S+)(?: \(x(\d+) over (\S+)\))?\s+(\S+(?:(?<=,) \S+)?)\s+(.*)")
 _TAINT = re.compile(r"([^=:\s]+)(?:=([^:]*))?:(\w+)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
 _NODE_INFO = {

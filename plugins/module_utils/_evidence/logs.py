@@ -11,8 +11,8 @@ from .._io.errors import ApiError
 from .._model.objects import Pod
 from .._model.operator import is_operator
 from .._model.snapshot import LogKey, Snapshot
-from .._model.view import NodeView, gpu_nodes
-from .._rules.diagnosis import logs_wanted
+from .._model.view import NodeView
+from .._rules.diagnosis import logs_wanted, suspected_gpu_nodes
 from .contents import LOGS, Bundle
 from .masking import mask
 
@@ -27,7 +27,7 @@ _PARALLEL = 16
 
 def choose_logs(snapshot: Snapshot, focus: Collection[str] | None) -> list[LogKey]:
     """The most telling first: those that the diagnosis reads, the operator's, then the rest of each node's."""
-    views = [view for view in gpu_nodes(snapshot) if focus is None or view.name in focus]
+    views = [view for view in suspected_gpu_nodes(snapshot) if focus is None or view.name in focus]
     names = {view.name for view in (_sample(views) if focus is None else views)}
     pods = [pod for pod in snapshot.all_pods() if pod.namespace == snapshot.operator.namespace]
     chosen = [pod for pod in pods if is_operator(pod.labels)]

@@ -15,16 +15,15 @@ import yaml
 from .._io import resources
 from .._io.resources import Resource
 from .._model import names
-from .._model.objects import Raw, dig, epoch
-from .._model.operator import is_operator
+from .._model.objects import Pod, Raw, dig, epoch
+from .._model.operator import active_policy, is_operator
 from .._model.snapshot import LogKey
 from . import kubectl_text
 from .contents import LINE_STAMP, LOGS, Bundle, text_of
 from .masking import mask, mask_object
 
 ORIGIN = "must-gather"
-ALLOCATABLE = "nodes/allocatable"
-"""In `blind_spots` when nodes that the operator serves are known by their labels alone."""
+SOME_NODES = "some nodes"
 FILE = re.compile(
     r"must-gather\.log|cluster_policy\.(yaml|missing)|gpu_(nodes|operator_pod|operand_(pods?|ds))[._].*(?<!\.gz)"
     r"|(openshift_version|hyperconverged|kubevirt|nvidiadrivers)\.yaml"
@@ -61,13 +60,13 @@ for _tag in ("timestamp", "value"):
 def load(files: Mapping[str, bytes], name: str) -> Bundle:
     texts = defaultdict(str, {file: text_of(data) for file, data in files.items() if FILE.fullmatch(file)})
     bundle = Bundle(name, origin=ORIGIN)
-    bundle.blind_spots["workloads"] = "must-gather lists no pod outside the operator's namespace"
-    bundle.blind_spots["other nodes"] = "must-gather leaves out a GPU node that has lost its NVIDIA PCI label"
+    bundle.blind_spots["unlabelled nodes"] = "must-gather leaves out a GPU node that has lost its NVIDIA PCI label"
     for resource, (file, none_found) in _KINDS.items():
         if none_found and none_found in texts[_PROGRESS]:
             bundle.objects[str(resource)] = []
         else:
             _add_kind(bundle, resource, file, texts[file])
+    bundle.denied.setdefault(str(resources.PODS), "must-gather lists none outside the operator's namespace")
     if _NO_POLICY in files:
         _rule_out(bundle, resources.CLUSTER_POLICIES)
     _add_nodes(bundle, texts)
@@ -120,6 +119,9 @@ def _rule_out(bundle: Bundle, *kinds: Resource) -> None:
 
 
 def _rule_out_absent_platforms(bundle: Bundle, progress: str, pods: Mapping[str, Raw]) -> None:
+    policy = active_policy(bundle.held(resources.CLUSTER_POLICIES))
+    if policy and not policy.get("driver", "useNvidiaDriverCRD"):
+        _rule_out(bundle, resources.NVIDIA_DRIVERS)
     if progress and "Running in OpenShift" not in progress:
         _rule_out(bundle, resources.CLUSTER_VERSIONS, resources.MACHINES)
     if bundle.objects.get(str(resources.KUBEVIRTS)) == []:
@@ -133,20 +135,30 @@ def _add_nodes(bundle: Bundle, texts: Mapping[str, str]) -> None:
     described = map(kubectl_text.described_node, kubectl_text.descriptions(texts[_NODE_DESCRIPTIONS]))
     nodes = {node["metadata"]["name"]: node for node in described if node["status"]["allocatable"]}
     table = {row["NAME"]: row for row in kubectl_text.rows(texts[_NODE_TABLE]) if "NAME" in row}
-    undescribed = []
+    troubled = {pod.node for pod in map(Pod.parse, bundle.held(resources.PODS)) if not (pod.ready or pod.finished)}
+    left_out = []
     for name, labels in _labels(texts[_LABELS]).items():
-        if name not in nodes:
-            nodes[name] = kubectl_text.listed_node(name, table.get(name, {}))
-            undescribed += [name] if labels.get(names.PRESENT) == names.ON else []
-        nodes[name]["metadata"]["labels"] = labels | nodes[name]["metadata"]["labels"]
-    if undescribed:
-        bundle.blind_spots[ALLOCATABLE] = f"{_NODE_DESCRIPTIONS} does not describe {', '.join(undescribed)}"
+        # With its allocatable unknown, a node that shows no trouble would be blamed for offering nothing.
+        if name in nodes or name in troubled or _shows_trouble(labels):
+            node = nodes.setdefault(name, kubectl_text.listed_node(name, table.get(name, {})))
+            node["metadata"]["labels"] = labels | node["metadata"]["labels"]
+        else:
+            left_out.append(name)
+    if left_out:
+        why = f"{_NODE_DESCRIPTIONS} does not say what these offer, so they are left out: {', '.join(left_out)}"
+        bundle.blind_spots[SOME_NODES] = why
     # The script writes no labels file for a cluster without GPU nodes, but it goes on to the next step.
-    none_found = not table and "Get the GPU nodes" in texts[_PROGRESS] and _LABELS not in texts[_PROGRESS]
+    none_found = not table and "Get the GPU nodes" in texts[_PROGRESS]
     if nodes or (none_found and not bundle.held(resources.DAEMONSETS)):
         bundle.objects[str(resources.NODES)] = mask_object(list(nodes.values()))
     else:
         bundle.denied[str(resources.NODES)] = f"{_LABELS} and {_NODE_DESCRIPTIONS} are empty or missing"
+
+
+def _shows_trouble(labels: Mapping[str, str]) -> bool:
+    states = (labels.get(names.VGPU_STATE), labels.get(names.MIG_STATE))
+    paused = any(names.PAUSED in value for value in labels.values())
+    return paused or names.FAILED in states or labels.get(names.PRESENT) != names.ON
 
 
 def _labels(text: str) -> dict[str, dict[str, str]]:

@@ -98,12 +98,6 @@ def _vm_instance(raw: Raw) -> Raw:
     return {"metadata": _only(raw["metadata"], _IDENTITY), "spec": spec, "status": raw.get("status") or {}}
 
 
-def _vm(raw: Raw) -> Raw:
-    template = {"spec": _without(dig(raw, "spec", "template", "spec"), "volumes", "accessCredentials")}
-    spec = _only(raw.get("spec"), ("running", "runStrategy", "instancetype")) | {"template": template}
-    return {"metadata": _only(raw["metadata"], _IDENTITY), "spec": spec, "status": raw.get("status") or {}}
-
-
 _TRIMMERS: dict[Resource, Callable[[Raw], Raw]] = {
     resources.NODES: _node,
     resources.NODE_FEATURES: _node_feature,
@@ -111,5 +105,4 @@ _TRIMMERS: dict[Resource, Callable[[Raw], Raw]] = {
     resources.CSVS: _csv,
     resources.INSTALL_PLANS: _install_plan,
     resources.VMIS: _vm_instance,
-    resources.VMS: _vm,
 }

@@ -16,8 +16,8 @@ from .._rules.registry import Severity
 from . import wording
 from .incident import Incident
 
-# Without any of these, a healthy node cannot be told from a broken one.
-_ESSENTIAL = frozenset({"clusterpolicies", "nodes/allocatable"})
+# Without these, a healthy node cannot be told from a broken one.
+_ESSENTIAL = frozenset({"pods", "clusterpolicies.nvidia.com"})
 
 
 class Health(StrEnum):
@@ -57,7 +57,7 @@ class NodeStory:
 
     @property
     def state(self) -> str:
-        return f"{self.health}, since restored" if self.affected and self.restored else self.health
+        return f"{self.health}, later restored" if self.affected and self.restored else self.health
 
     @property
     def caption(self) -> str:
@@ -87,7 +87,7 @@ def _story(incident: Incident, view: NodeView, severities: Collection[Severity])
         mode=view.mode,
         health=health,
         gpus=(f"{hardware.count} x " if hardware.count else "") + (hardware.model or "unknown model"),
-        offers=view.node.offers,
+        offers=devices_in(view.node.offers),
         lost=_lost(incident, view) if affected else {},
         outcome=outcome,
         since=since,
@@ -109,7 +109,7 @@ def _health(incident: Incident, view: NodeView, outcome: str | None, severities:
         return Health.DEGRADED if serving else Health.DOWN
     if view.working:
         return Health.DEGRADED if Severity.WARNING in severities else Health.HEALTHY
-    if _ESSENTIAL & incident.snapshot.unseen.keys() or "pods" not in incident.objects:
+    if not _ESSENTIAL.issubset(incident.objects):
         return Health.UNKNOWN
     if serving:
         return Health.DEGRADED

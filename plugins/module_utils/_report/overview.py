@@ -10,6 +10,7 @@ from .._plan.result import Outcome
 from .._rules.registry import Severity
 from . import wording
 from .causes import Cause
+from .changes import Area, Change
 from .fleet import Health, NodeStory
 from .incident import Incident
 from .wording import counted, listed
@@ -33,13 +34,15 @@ class Overview:
     """Paragraphs, by the question that they answer."""
 
 
-def overview(incident: Incident, nodes: Sequence[NodeStory], causes: Sequence[Cause]) -> Overview:
+def overview(
+    incident: Incident, nodes: Sequence[NodeStory], causes: Sequence[Cause], changes: Sequence[Change]
+) -> Overview:
     affected = [node for node in nodes if node.affected]
     errors = [cause for cause in causes if cause.first.severity is Severity.ERROR]
     answers = {
         "What was lost": _lost(incident, nodes, affected),
         "For how long": _how_long(incident, affected),
-        "Why": _why(errors, affected),
+        "Why": _why(errors, affected) + _versions_changed(incident, changes),
         "What was done": _done(incident),
         "What to do next": list(dict.fromkeys(cause.first.fix for cause in errors[:MOST_CAUSES])),
     }
@@ -61,7 +64,7 @@ def _verdict(
         return f"{share(len(affected), 'was', 'were')} out of service, and restored", Health.DEGRADED
     if states[Health.DEGRADED]:
         return f"{share(states[Health.DEGRADED], 'needs', 'need')} attention", Health.DEGRADED
-    if states[Health.UNKNOWN] or "nodes" in incident.snapshot.unseen:
+    if states[Health.UNKNOWN] or {"nodes", "some nodes"} & incident.blind_spots.keys():
         return "The evidence is too incomplete to tell the fleet's health", Health.UNKNOWN
     if any(cause.first.severity is not Severity.INFO for cause in causes):
         return "No GPU node is out of service, but the cluster needs attention", Health.DEGRADED
@@ -82,7 +85,7 @@ def _lost(incident: Incident, nodes: Sequence[NodeStory], affected: Sequence[Nod
         share = "under 1%" if percent < 1 else f"{percent:.0f}%"
         text = f"{listed([node.name for node in affected])} ({share} of the GPU nodes) could not take new GPU work."
         bound = "" if all(node.lost for node in affected) else "at least "
-        texts.append(f"{text} Devices unavailable: {bound}{wording.devices(lost)}." if lost else text)
+        texts.append(f"{text} Unavailable: {bound}{wording.devices(lost)}." if lost else text)
     if vms := incident.run.result.vms if incident.run else []:
         stopped = [f"{vm['namespace']}/{vm['name']}" for vm in vms if not vm.get("running")]
         rest = f"Still stopped: {listed(stopped)}." if stopped else "None is still stopped."
@@ -116,6 +119,16 @@ def _why(errors: Sequence[Cause], affected: Sequence[NodeStory]) -> list[str]:
     if len(errors) > MOST_CAUSES:
         texts.append(f"The findings below give {len(errors) - MOST_CAUSES} more.")
     return texts or (["The evidence does not show the cause."] if affected else [])
+
+
+def _versions_changed(incident: Incident, changes: Sequence[Change]) -> list[str]:
+    """Only a run's own changes are sure to be recent enough to matter."""
+    moves = dict.fromkeys(
+        f"the {change.area if change.area is Area.OS else change.area.lower()} from {change.before} to {change.after}"
+        for change in changes
+        if change.area not in (Area.CONFIGURATION, Area.PLATFORM)
+    )
+    return [f"Changed during the run: {listed(list(moves))}."] if moves and incident.run and incident.run.before else []
 
 
 def _done(incident: Incident) -> list[str]:

@@ -52,7 +52,7 @@ def postmortem(incident: Incident) -> Postmortem:
     return Postmortem(
         cluster=incident.snapshot.cluster,
         provenance=_provenance(incident),
-        overview=overview(incident, nodes, found),
+        overview=overview(incident, nodes, found, changed),
         fleet={mode: by_mode[mode] for mode in MODE_TITLES if mode in by_mode},
         timeline=timeline(incident, nodes, changed),
         changes=[_row(each) for each in changed],

@@ -38,7 +38,7 @@ dd { margin: 0; }
   font: 700 12px/19px system-ui, sans-serif; text-align: center; }
 .tile.healthy { background: var(--tint, #cfe0f7); }
 .tile.changing, .tile.unknown { color: var(--ink); }
-.card { width: 208px; padding: 8px 10px; background: var(--tint); border-left: 5px solid var(--mode);
+.card { width: 222px; padding: 8px 10px; background: var(--tint); border-left: 5px solid var(--mode);
   border-radius: 5px; font-size: 13px; }
 .card:not(.healthy) { background: var(--paper); box-shadow: inset 0 0 0 2px var(--health); }
 .card b { display: block; font-size: 14px; }
@@ -71,7 +71,7 @@ article { margin-top: 12px; padding: 2px 0 2px 14px; border-left: 4px solid var(
 article.error { border-color: var(--down); }
 article.warning { border-color: var(--degraded); }
 article h3 { margin: 0; font-size: 15px; }
-article dl { grid-template-columns: 96px 1fr; margin-top: 6px; }
+article dl { grid-template-columns: 108px 1fr; margin-top: 6px; }
 pre { margin: 0 0 6px; padding: 8px 10px; background: var(--page); border-radius: 4px; white-space: pre-wrap;
   font: 12.5px/1.45 ui-monospace, monospace; }
 

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from .._model.objects import dig, epoch
+from .._plan.result import Outcome
 from . import wording
 from .changes import Change
 from .fleet import Health, NodeStory
@@ -103,7 +104,9 @@ def _window(incident: Incident, nodes: Sequence[NodeStory], changes: Sequence[Ch
     first = min(began, default=incident.end - _QUIET_SPAN)
     first = min([first, *(each.time for each in changes if each.time and each.time >= first - _LEAD)])
     span = max(incident.end - first, _SHORTEST_SPAN)
-    return max(incident.end - span * 1.1, 0.0), max(incident.end, span)
+    # Room at the end shows a node that came back. Without a run, nothing is known of that time.
+    after = span * 0.04 if incident.run and incident.run.ended else 0.0
+    return max(incident.end - span * 1.1, 0.0), max(incident.end + after, span)
 
 
 def _spans(incident: Incident, node: NodeStory, start: float, end: float) -> Iterator[Span]:
@@ -113,8 +116,10 @@ def _spans(incident: Incident, node: NodeStory, start: float, end: float) -> Ite
         # Only a run knows that the node worked until then.
         yield Span(start, end, Health.UNKNOWN if node.estimated else Health.HEALTHY)
         yield Span(node.since, node.until or end, node.health)
+        if node.until:
+            yield Span(node.until, end, Health.HEALTHY)
     elif steps:
-        settled = node.outcome is not None or node.health is not Health.CHANGING
+        settled = node.outcome not in (None, Outcome.PLANNED) or node.health is not Health.CHANGING
         yield Span(start, end, Health.HEALTHY)
         yield Span(steps[0].time, steps[-1].time if settled else end, Health.CHANGING)
     else:

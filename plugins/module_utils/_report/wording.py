@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from .._model.devices import Counts
-from .._model.names import NVIDIA
+from .._model.devices import MIG_PREFIX, PASSTHROUGH_GPU, WHOLE_GPU, Counts
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
@@ -41,4 +40,14 @@ def clock(seconds: float, span: float) -> str:
 
 
 def devices(counts: Counts) -> str:
-    return ", ".join(f"{count:,} x {name.removeprefix(NVIDIA)}" for name, count in sorted(counts.items()))
+    """From counts by device, as `devices_in` gives them: `8 vGPUs (A2-2Q), 1 GPU`."""
+    return ", ".join(_device(name, count) for name, count in sorted(counts.items()))
+
+
+def _device(name: str, count: int) -> str:
+    if name == PASSTHROUGH_GPU:
+        return counted(count, name)
+    if name.startswith(WHOLE_GPU):
+        return counted(count, "GPU" if name == WHOLE_GPU else "GPU share")
+    noun = "MIG slice" if name.startswith(MIG_PREFIX) else "vGPU"
+    return f"{counted(count, noun)} ({name.removeprefix(MIG_PREFIX)})"

@@ -34,7 +34,9 @@ def healths(report):
 def test_a_rolled_back_upgrade_is_told_in_full(tmp_path):
     report = postmortem(examine(open_bundle(failed_upgrade(tmp_path))))
     assert report.overview.headline == "1 of 4 GPU nodes was out of service, and restored"
-    assert answer(report, "What was lost").endswith("(25% of the GPU nodes) could not take new GPU work. Unavailable: 1 GPU.")
+    assert answer(report, "What was lost").endswith(
+        "(25% of the GPU nodes) could not take new GPU work. Unavailable: 1 GPU."
+    )
     assert answer(report, "For how long") == "14 min, from 2027-01-15 07:49:20 UTC to 2027-01-15 08:03:20 UTC."
     assert "headers" in answer(report, "Why")
     assert "the operator from 25.3.4 to 25.10.0 and the driver from 580.95.05 to 595.58.03" in answer(report, "Why")
@@ -121,7 +123,9 @@ def test_an_event_goes_to_the_lane_of_its_pods_node():
     event = {"type": "Warning", "reason": "BackOff", "involvedObject": about, "lastTimestamp": ago(30)}
     fleet.put("events", {"metadata": {"name": "e", "namespace": NAMESPACE}, **event})
     lanes = report_of(fleet).timeline.lanes
-    assert [(lane.name, mark.time) for lane in lanes for mark in lane.marks if "BackOff" in mark.text] == [("gpu-2", NOW - 30)]
+    assert [(lane.name, mark.time) for lane in lanes for mark in lane.marks if "BackOff" in mark.text] == [
+        ("gpu-2", NOW - 30)
+    ]
 
 
 def test_before_and_after_are_compared_and_a_masked_value_is_no_change(tmp_path):
@@ -153,7 +157,9 @@ def test_without_a_before_the_changes_come_from_the_clusters_histories():
     for number, image in ((2, "driver:570"), (1, "driver:550")):
         metadata = {"name": f"r{number}", "namespace": NAMESPACE, "ownerReferences": [{"name": "driver"}]}
         template = {"spec": {"containers": [{"name": "nvidia-driver-ctr", "image": image}]}}
-        fleet.put("controllerrevisions", {"metadata": metadata, "revision": number, "data": {"spec": {"template": template}}})
+        fleet.put(
+            "controllerrevisions", {"metadata": metadata, "revision": number, "data": {"spec": {"template": template}}}
+        )
     assert [(area, before, after) for area, _, before, after, _ in report_of(fleet).changes] == [
         ("Operator", "v24.9.2", "v25.3.0"),
         ("Operator", "v24.9.2", "gpu-operator.v25.3.0"),

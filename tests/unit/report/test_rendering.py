@@ -19,7 +19,17 @@ from tests.support.evidence import Fleet
 from tests.support.objects import NOW
 
 PIECES = (
-    *("<script>", "</pre>", "<img src=x onerror=y>", '" onclick="x', "&amp;", "<!--", "[a](b)", "![a](b)", "<http://a>"),
+    *(
+        "<script>",
+        "</pre>",
+        "<img src=x onerror=y>",
+        '" onclick="x',
+        "&amp;",
+        "<!--",
+        "[a](b)",
+        "![a](b)",
+        "<http://a>",
+    ),
     *("`", "```", "~~~", "|", "\\", "*a*", "_a_", "~~a~~", "# ", "- ", "+ ", "1. ", "> ", "---", "===", "a_b"),
     *("\n", "\n\n", "\n    ", " ", "\t", "\x1b[31m", "\x00", "\u202e", "é"),
 )

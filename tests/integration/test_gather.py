@@ -1,0 +1,78 @@
+"""Bundles of a real API server, and what can be read from them without it."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from plugins.module_utils._evidence.bundle import open_bundle
+from plugins.module_utils._jobs.diagnose import diagnose
+from plugins.module_utils._jobs.gather import gather
+from tests.lab import faults
+from tests.support.run import codes, run_job, run_playbook
+
+
+def lose_the_race(lab):
+    node = lab.add_node(mode="vm-passthrough", faults=[faults.LateVfs()])
+    lab.add_node()
+    node.label({"nvidia.com/gpu.workload.config": "vm-vgpu"})
+    node.wait_for(lambda n: n.labels.get("nvidia.com/vgpu.config.state") == "failed" and not n.offers)
+    deadline = time.monotonic() + 30
+    while not codes(run_job(diagnose, lab)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def test_a_bundle_gives_the_findings_that_were_found_live(lab, tmp_path):
+    lose_the_race(lab)
+    lab.forget_requests()
+    for _ in range(10):  # The comparison holds only if the node stood still while the bundle was taken.
+        live = run_job(diagnose, lab)
+        gathered = run_job(gather, lab, bundle=str(tmp_path))
+        if run_job(diagnose, lab)["findings"] == live["findings"]:
+            break
+    assert lab.writes() == []
+
+    offline = run_job(diagnose, None, bundle=gathered["bundle"])
+    assert codes(live) == ["vgpu-applied-before-vfs"]
+    assert offline["findings"] == gathered["findings"] == live["findings"]
+    assert "1 of 2 GPU nodes is out of service" in Path(gathered["postmortem"]["html"]).read_text()
+
+
+def test_an_account_with_few_permissions_gets_a_bundle_that_says_so(lab, tmp_path):
+    lab.add_node()
+    everywhere = [{"apiGroups": ["", "nvidia.com"], "resources": ["nodes", "clusterpolicies"], "verbs": ["list"]}]
+    inside = [{"apiGroups": ["", "apps"], "resources": ["pods", "daemonsets"], "verbs": ["list"]}]
+    account = lab.kubeconfig_for(everywhere, namespaced={lab.namespace: inside})
+
+    result = run_job(gather, lab, kubeconfig=str(account.kubeconfig), bundle=str(tmp_path))
+
+    assert (result["ok"], codes(result)) == (True, [])
+    said = {each["summary"].removeprefix("Could not read ") for each in result["findings"]}
+    assert {"pods", "pods/log", "configmaps", "Helm history"} <= said
+    assert open_bundle(result["bundle"]).objects["pods"]
+
+
+def test_check_mode_and_a_bad_request_save_nothing(lab, tmp_path):
+    checked = run_job(gather, lab, check=True, bundle=str(tmp_path))
+    assert (checked["ok"], checked["bundle"]) == (True, None)
+    assert codes(run_job(gather, lab, nodes="gpu-9", bundle=str(tmp_path))) == ["unknown-node"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_live_diagnosis_can_write_the_report_alone(lab, tmp_path):
+    lab.add_node()
+    result = run_job(diagnose, lab, postmortem=str(tmp_path / "report.md"))
+    assert "The one GPU node is healthy" in Path(result["postmortem"]["markdown"]).read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.md"]
+
+
+def test_the_playbooks_save_a_bundle_and_report_on_it_without_the_cluster(lab, tmp_path):
+    lab.add_node()
+    bundle = tmp_path / "evidence.tar.gz"
+    gathered = run_playbook("gather", lab, gpu_bundle=str(bundle), gpu_nodes="gpu-1")
+    assert gathered.status == 0, gathered.output
+    assert f"Evidence: {bundle}" in gathered.output
+
+    later = run_playbook("diagnose", None, gpu_bundle=str(bundle), gpu_postmortem=str(tmp_path / "later.html"))
+    assert later.status == 0, later.output
+    assert (tmp_path / "later.html").read_text() == (tmp_path / "evidence.html").read_text()
