@@ -25,6 +25,10 @@ options:
       - A ClusterPolicy manifest or a Helm values file to check before it is applied.
       - The cluster is examined too if there is one, but none is needed.
     type: raw
+  postmortem:
+    description:
+      - Where to write the post-mortem report, as a file or a folder. Both the HTML and the Markdown form are written.
+    type: raw
   fail_on:
     description: Fail on a finding that is an V(error) or a V(warning), or on V(drift), a node that is not healthy.
     type: raw
@@ -46,6 +50,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+postmortem:
+  description: The paths of the C(html) and C(markdown) reports.
+  type: dict
+  returned: when O(postmortem) is set
 nodes:
   description: One item for each node, as M(gpufleet.core.gpu_node_info) returns it.
   type: list
@@ -94,4 +102,4 @@ def job() -> Job:
 
 
 if __name__ == "__main__":
-    run_module(SELECTION | loose("bundle", "policy_file", "fail_on"), job)
+    run_module(SELECTION | loose("bundle", "policy_file", "postmortem", "fail_on"), job)

@@ -65,6 +65,8 @@ def diagnose(context: Context) -> None:
         result.add([NOT_SEEN.finding("Only the file was checked, with no cluster", evidence=[str(error)], fix=fix)])
     finally:
         result.add(of_file)
+    if destination := values.text(options.get("postmortem")):
+        _write_postmortem(context, destination, bundle, selection)
     result.apply_fail_on(fail_on, drift=any(node["health"] != "healthy" for node in result.nodes.values()))
 
 
@@ -92,6 +94,16 @@ def _diagnose_bundle(path: str, selection: Selection, result: Result) -> None:
     _record(result, views, [_as_gap(each) if each.code == NOT_SEEN.code else each for each in findings])
     if views and not errors_in(findings) and all(node["health"] == "healthy" for node in result.nodes.values()):
         result.add([BUNDLE_HEALTHY.finding("The bundle shows a healthy system", evidence=[BUNDLE_HEALTHY.cause])])
+
+
+def _write_postmortem(context: Context, destination: str, path: str | None, selection: Selection) -> None:
+    """The report needs histories that a diagnosis does not read, so a live one collects a bundle in memory."""
+    from .._evidence import bundle, capture, reports
+
+    nodes = list(context.result.nodes) if selection else None
+    evidence = bundle.open_bundle(path) if path else capture.capture(context.cluster, nodes).bundle
+    written = context.result.extra["postmortem"] = reports.write_postmortem(evidence, destination)
+    context.console.say(f"Report: {written['html']}")
 
 
 def _as_gap(unseen: Finding) -> Finding:

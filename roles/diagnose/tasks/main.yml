@@ -5,6 +5,7 @@
     selector: "{{ gpu_selector | default('') }}"
     bundle: "{{ gpu_bundle | default('') }}"
     policy_file: "{{ gpu_policy_file | default('') }}"
+    postmortem: "{{ gpu_postmortem | default('') }}"
     fail_on: "{{ gpu_fail_on | default('') }}"
   register: __gpu_result
   # A result that is not ok goes on to the report, which fails the play.
