@@ -17,7 +17,7 @@ from typing import IO
 from .._rules.registry import FleetError, rule
 
 NOT_SAVED = rule(
-    "bundle-not-saved",
+    "bundle-path-not-writable",
     "The path for the bundle or its report cannot be written.",
     "Set gpu_bundle, or gpu_postmortem, to a path that can, and check that the disk has room.",
 )
