@@ -6,6 +6,7 @@ action_groups:
     - gpu_gather
     - gpu_mode
     - gpu_node_info
+    - gpu_repair
     - gpu_rollback
     - kubevirt_devices
 plugin_routing:
@@ -17,6 +18,8 @@ plugin_routing:
     gpu_mode:
       action_plugin: gpufleet.core.live
     gpu_node_info:
+      action_plugin: gpufleet.core.live
+    gpu_repair:
       action_plugin: gpufleet.core.live
     gpu_rollback:
       action_plugin: gpufleet.core.live

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from .._io import resources
-from .._io.errors import BAD_CONNECTION, UNREACHABLE
+from .._io import lock, resources
+from .._io.errors import BAD_CONNECTION, UNREACHABLE, ApiError
 from .._io.reader import Source, read_logs, read_snapshot
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
@@ -57,6 +58,7 @@ def diagnose(context: Context) -> None:
             _diagnose_bundle(bundle, selection, result)
         else:
             snapshot = read_snapshot(context.cluster, EXTRA_KINDS, tolerant=True)
+            _read_lock(context.cluster, snapshot)
             _record(result, *examine(context.cluster, snapshot, selection))
     except FleetError as error:
         if not path or selection or error.findings[0].code not in (BAD_CONNECTION.code, UNREACHABLE.code):
@@ -75,6 +77,14 @@ def examine(source: Source, snapshot: Snapshot, selection: Selection) -> tuple[l
     views = selection.resolve(snapshot) if selection else diagnosis.suspected_gpu_nodes(snapshot)
     read_logs(source, snapshot, diagnosis.logs_wanted(snapshot, views))
     return views, diagnosis.diagnose(snapshot, views)
+
+
+def _read_lock(source: Source, snapshot: Snapshot) -> None:
+    """Without the right to, an open change is simply reported as unfinished."""
+    if snapshot.journal.nodes:
+        with suppress(ApiError):
+            leases = source.list(resources.LEASES, snapshot.operator.namespace)
+            snapshot.objects[resources.LEASES.plural] = [raw for raw in leases if raw["metadata"]["name"] == lock.NAME]
 
 
 def _record(result: Result, views: list[NodeView], findings: list[Finding]) -> None:

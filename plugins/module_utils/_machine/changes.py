@@ -5,17 +5,22 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .mode_change import change_mode
+from .repair import repair_node
 from .step import Change
 
 MODE_CHANGE = "mode"
+REPAIR = "repair"
 
 
 class Kind(NamedTuple):
     step: Change
     playbooks: str
     """What to run in order to finish one that was interrupted."""
+    undoable: bool = True
+    """If not, a node that fails goes back into service as it is, unless it is in the middle of a step."""
 
 
 CHANGES = {
     MODE_CHANGE: Kind(change_mode, "the switch or apply_fleet.yml"),
+    REPAIR: Kind(repair_node, "repair.yml", undoable=False),
 }

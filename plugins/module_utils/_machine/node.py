@@ -227,6 +227,9 @@ def _handle_failure(
     if not job.investigated:
         return replace(job, investigated=True, status=f"failed: {failure.summary}"), Investigate(view.name, failure)
     entry = replace(job.entry, failure=job.entry.failure or f"[{failure.code}] {failure.summary}")
+    undoable = CHANGES[entry.change].undoable
+    if not undoable and settings.on_failure is OnFailure.ROLLBACK and _labels_as_found(entry, view):
+        return _return_to_service(replace(job, outcome=Outcome.FAILED), view)
     obstacle = _obstacle_to_rollback(entry, view, settings)
     if obstacle is None:
         entry = turned_back(entry, view)
@@ -237,6 +240,12 @@ def _handle_failure(
     entry = replace(entry, held=True)
     held = replace(job, entry=entry, outcome=Outcome.FAILED, finished=True, findings=(*job.findings, obstacle))
     return held, WriteJournal(put=(entry,))
+
+
+def _labels_as_found(entry: Entry, view: NodeView) -> bool:
+    ours = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
+    turned_off = any(view.labels.get(label) == names.OFF != entry.before.labels.get(label) for label in ours)
+    return not turned_off and not view.label_gaps(entry.goal)
 
 
 def _obstacle_to_rollback(entry: Entry, view: NodeView, settings: Settings) -> Finding | None:

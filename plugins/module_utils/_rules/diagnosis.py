@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from .._model import names
+from .._model.journal import Goal
 from .._model.names import Operand
-from .._model.objects import Container, Pod
+from .._model.objects import Container, Pod, dig, epoch
 from .._model.operator import Policy
 from .._model.snapshot import LogKey, Snapshot
 from .._model.view import NodeView
@@ -33,11 +34,20 @@ def suspected_gpu_nodes(snapshot: Snapshot) -> list[NodeView]:
 def diagnose(snapshot: Snapshot, views: Iterable[NodeView]) -> list[Finding]:
     cases = _cases(snapshot, views)
     findings = list(state.operator_findings(snapshot))
+    in_hand = _in_hand(snapshot)
     for case in cases:
-        findings += _node_findings(case)
+        if case.node.name in in_hand:
+            findings.append(case.finding(offers.STARTING, f"A run is changing it to {in_hand[case.node.name]}"))
+        else:
+            findings += _node_findings(case)
     for check in CLUSTER_CHECKS:
         findings += check(snapshot, cases)
-    return list(dict.fromkeys([*findings, *state.journal_findings(snapshot), *state.unseen_findings(snapshot)]))
+    findings += (each for each in state.journal_findings(snapshot) if each.node not in in_hand)
+    return list(dict.fromkeys([*findings, *state.unseen_findings(snapshot)]))
+
+
+def diagnose_node(view: NodeView) -> list[Finding]:
+    return [each for case in _cases(view.snapshot, [view]) for each in _node_findings(case)]
 
 
 def explain_failure(view: NodeView) -> list[Finding]:
@@ -54,6 +64,15 @@ def logs_wanted(snapshot: Snapshot, views: Iterable[NodeView]) -> list[LogKey]:
 
 def logs_for_failure(view: NodeView) -> list[LogKey]:
     return _logs_of(Case(view, overdue=True))
+
+
+def _in_hand(snapshot: Snapshot) -> dict[str, Goal]:
+    """The nodes that a live run is changing, as its lock shows. They pass through states that look like faults."""
+    for lease in snapshot.objects.get("leases", ()):
+        renewed = epoch(dig(lease, "spec", "renewTime") or "") or 0
+        if snapshot.taken - renewed < (dig(lease, "spec", "leaseDurationSeconds") or 0):
+            return {name: entry.goal for name, entry in snapshot.journal.nodes.items() if not entry.held}
+    return {}
 
 
 def _cases(snapshot: Snapshot, views: Iterable[NodeView]) -> list[Case]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ..._model import names
 from ..._model.names import Mode, Operand
 from ..._plan.values import nearest
+from ..cures import Cure
 from ..registry import Finding, Severity, rule
 from .case import REACTION, Case
 from .checks import Stage, node_check, root_cause
@@ -42,7 +43,7 @@ LABEL_EMPTY = rule(
     "The operand runs only where its gpu.deploy label is true. The driver manager can leave that label empty, and "
     "the operator does not put an empty or deleted one right by itself.",
     "Set the label to true, or run repair.yml.",
-    cure="unpause",
+    cure=Cure.UNPAUSE,
 )
 STALE_LABELS = rule(
     "stale-labels",
@@ -109,27 +110,45 @@ def operands_off(case: Case) -> Iterator[Finding]:
 
 @root_cause(Stage.LABELS)
 def labels_not_set(case: Case) -> Iterator[Finding]:
-    view, switched_off = case.view, case.labels.get(names.OPERANDS_SWITCH) == names.OFF
-    own = () if switched_off else names.MODE_OPERANDS[view.mode]
-    needed = (names.GPU_OWNER[view.mode], Operand.TOOLKIT, *case.policy.essential_operands(view.mode))
-    absent = [each.label for each in own if each in needed and each.label not in case.labels]
+    switched_off = case.labels.get(names.OPERANDS_SWITCH) == names.OFF
+    own = _own_operands(case)
     # The operator leaves mig-manager alone on a node that it does not take for MIG-capable.
     others = (each for each in Operand if each not in own and each is not Operand.MIG_MANAGER)
     foreign = [each.label for each in others if case.labels.get(each.label) == names.ON]
-    had_time = case.snapshot.operator.running is False or case.waited(
-        REACTION, case.node.labels_changed, case.node.created
-    )
     if case.broken and (foreign or case.labels.get(names.PRESENT) != names.ON):
-        if had_time and (absent or switched_off):
+        if _operator_had_time(case) and (_absent(case) or switched_off):
             summary = f"Its operand labels do not follow {'gpu.deploy.operands' if switched_off else 'its mode'}"
-            yield case.finding(MODE_NOT_APPLIED, summary, case.shown(names.MODE, *foreign, *absent))
-        return
-    empty = [each.label for each in own if case.labels.get(each.label) == "" and view.deploys(each)]
-    if case.snapshot.operator.at_least(names.RESETS_EMPTY_LABELS) and not had_time:
-        empty = []
-    if (unset := empty + (absent if had_time else [])) and not view.driver_manager_at_work:
+            yield case.finding(MODE_NOT_APPLIED, summary, case.shown(names.MODE, *foreign, *_absent(case)))
+    elif unset := unset_labels(case):
         operands = ", ".join(label.removeprefix(names.DEPLOY_PREFIX) for label in unset)
         yield case.finding(LABEL_EMPTY, f"No label asks for {operands}", case.shown(*unset))
+
+
+def unset_labels(case: Case) -> list[str]:
+    """The labels of the node's own operands that are empty or absent, and will stay so."""
+    if case.view.driver_manager_at_work:
+        return []
+    empty = [
+        each.label for each in _own_operands(case) if case.labels.get(each.label) == "" and case.view.deploys(each)
+    ]
+    if _operator_had_time(case):
+        return empty + _absent(case)
+    return [] if case.snapshot.operator.at_least(names.RESETS_EMPTY_LABELS) else empty
+
+
+def _own_operands(case: Case) -> tuple[Operand, ...]:
+    return () if case.labels.get(names.OPERANDS_SWITCH) == names.OFF else names.MODE_OPERANDS[case.view.mode]
+
+
+def _absent(case: Case) -> list[str]:
+    mode = case.view.mode
+    needed = (names.GPU_OWNER[mode], Operand.TOOLKIT, *case.policy.essential_operands(mode))
+    return [each.label for each in _own_operands(case) if each in needed and each.label not in case.labels]
+
+
+def _operator_had_time(case: Case) -> bool:
+    down = case.snapshot.operator.running is False
+    return down or case.waited(REACTION, case.node.labels_changed, case.node.created)
 
 
 @node_check

@@ -13,6 +13,7 @@ from ..._model.hardware import STALE_LABELS
 from ..._model.names import Mode, Operand
 from ..._model.profiles import Profile, ProfileError
 from ..._plan.values import nearest
+from ..cures import Cure
 from ..registry import Finding, rule
 from .case import DRIVER_BUILD, REACTION, STEP, Case
 from .checks import Stage, root_cause
@@ -26,7 +27,7 @@ VF_RACE = rule(
     "never tries again, and up to 0.4.2 it leaves the validator and the device plugin paused.",
     f"Run repair.yml, or with no VM on the node remove the {names.VGPU_CONFIG} label and set it again. "
     "switch_to_vgpu.yml avoids the race.",
-    cure="reapply-vgpu",
+    cure=Cure.REAPPLY_VGPU,
 )
 VENDOR_VFIO = rule(
     "vgpu-needs-vendor-vfio",
@@ -56,20 +57,20 @@ VGPU_BUSY = rule(
     "The device manager could not remove the old vGPUs, most likely because a VM still has one.",
     "Stop the VMs on the node, then run repair.yml.",
     guess=True,
-    cure="reapply-vgpu",
+    cure=Cure.REAPPLY_VGPU,
 )
 VGPU_FAILED = rule(
     "vgpu-config-failed",
     "The device manager failed to apply the node's profile, and does not try again by itself.",
     "Remove the cause that its log names, then run repair.yml to apply the profile again.",
-    cure="reapply-vgpu",
+    cure=Cure.REAPPLY_VGPU,
 )
 VGPU_LOST = rule(
     "vgpu-change-lost",
     "The device manager writes the whole Node and does not retry on a conflict, so any other write can lose its "
     "change and leave a state label that is not true.",
     f"Run repair.yml, or with no VM on the node remove the {names.VGPU_CONFIG} label and set it again.",
-    cure="reapply-vgpu",
+    cure=Cure.REAPPLY_VGPU,
 )
 MIG_FAILED = rule(
     "mig-config-failed",
@@ -81,7 +82,7 @@ MIG_LOST = rule(
     "mig-change-lost",
     "The state label says that a MIG change is under way, but the MIG manager is idle.",
     "Restart the MIG manager's pod, or run repair.yml.",
-    cure="restart-operands",
+    cure=Cure.REAPPLY_MIG,
 )
 MANAGER_STUCK = rule(
     "profile-change-stuck",
@@ -95,7 +96,7 @@ LEFTOVER = rule(
     "The sandbox validator and device plugin look at the node only when they start. The mode changed under them and "
     "nothing restarted them, so they still vouch for, and offer, the former mode's devices.",
     "With no VM on the node, run repair.yml, or the switch playbook for the node's mode.",
-    cure="restart-operands",
+    cure=Cure.RESTART_VALIDATOR,
 )
 
 _NO_PARENTS = "no parent devices found"
@@ -230,6 +231,8 @@ def change_hangs(case: Case) -> Iterator[Finding]:
     state = case.labels.get(label)
     if state not in (names.PENDING, names.REBOOTING) or not _running(case, manager):
         return
+    if vgpu and state == names.PENDING and not (case.view.paused or case.attempts(manager)):
+        return  # Nothing shows that it ever began, so the change was lost, as the offers will tell.
     patience = DRIVER_BUILD if state == names.REBOOTING else 2 * STEP
     if applying(case, manager, label) and case.waited(patience, *case.last_progress) and (case.broken or not vgpu):
         lines = [line for attempt in case.attempts(manager)[-1:] for line in attempt.errors]
@@ -240,7 +243,8 @@ def change_hangs(case: Case) -> Iterator[Finding]:
 def leftover_validator(case: Case) -> Iterator[Finding]:
     view, validator = case.view, case.view.pod_of(Operand.SANDBOX_VALIDATOR)
     manager = view.pod_of(Operand.VGPU_DEVICE_MANAGER)
-    newcomer = case.owner or manager
+    driver_on_host = view.mode is Mode.VGPU and not view.deploys(Operand.VGPU_MANAGER)
+    newcomer = manager if driver_on_host else case.owner
     if not (case.broken and validator and newcomer) or view.mode is Mode.CONTAINER or view.paused:
         return
     if driver_manager_busy(case) or validator.created > newcomer.created:

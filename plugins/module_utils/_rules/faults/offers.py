@@ -10,6 +10,7 @@ from ..._model.devices import describe, devices_in
 from ..._model.expectation import known_mig_profiles
 from ..._model.names import Mode, Operand
 from ..._model.profiles import ProfileError
+from ..cures import Cure
 from ..registry import Finding, Severity, rule
 from ..state import NOT_USABLE
 from .case import DRIVER_BUILD, REACTION, STEP, Case
@@ -24,7 +25,7 @@ WRONG_MODE = rule(
     "The node offers the devices of another mode than its label asks for. Its device plugin scanned them before the "
     "mode changed, or a second device plugin runs there.",
     "With no workload on the node, run repair.yml, or the switch playbook for the node's mode.",
-    cure="restart-operands",
+    cure=Cure.RESTART_VALIDATOR,
 )
 WRONG_COUNT = rule(
     "offers-mismatch",
@@ -32,7 +33,7 @@ WRONG_COUNT = rule(
     "all there, or a GPU has failed or gone since.",
     "Restart the device plugin's pod, or run repair.yml. If devices are still missing, check dmesg on the host.",
     guess=True,
-    cure="restart-plugin",
+    cure=Cure.RESTART_PLUGIN,
 )
 UNHEALTHY = rule(
     "gpu-marked-unhealthy",
@@ -45,7 +46,7 @@ VGPUS_DESTROYED = rule(
     "and the device plugin may go on offering devices that are gone.",
     "Run repair.yml, which applies the profile again.",
     guess=True,
-    cure="restart-operands",
+    cure=Cure.REAPPLY_VGPU,
 )
 MIG_UNMANAGED = rule(
     "mig-profile-not-applied",

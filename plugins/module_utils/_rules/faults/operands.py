@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..._model import names
 from ..._model.names import Mode, Operand
 from ..._model.objects import Container, DaemonSet, Pod
+from ..cures import Cure
 from ..registry import Finding, rule
 from . import signatures
 from .case import DRIVER_BUILD, REACTION, STEP, Case
@@ -50,7 +51,7 @@ MARKERS_LOST = rule(
     "the file was removed afterwards.",
     "Restart the validator's pod, or run repair.yml.",
     guess=True,
-    cure="restart-validator",
+    cure=Cure.RESTART_VALIDATOR,
 )
 NO_DRIVER = rule(
     "driver-missing",

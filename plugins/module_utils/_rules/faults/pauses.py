@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..._model import names
 from ..._model.names import Mode, Operand
+from ..cures import Cure
 from ..registry import Finding, rule
 from .case import DRIVER_BUILD, REACTION, STEP, Case
 from .checks import Stage, root_cause
@@ -15,13 +16,13 @@ ORPHANED = rule(
     "A manager paused these operands for a change, and ended, failed or was removed before it lifted the pause. "
     "The operator never resets a paused label.",
     "Set the labels to true, or run repair.yml.",
-    cure="unpause",
+    cure=Cure.UNPAUSE,
 )
 DEADLOCK = rule(
     "manager-waits-for-paused-validator",
     "The manager was restarted in the middle of a change. It now waits for the validator, which it had paused itself.",
     "Set the paused labels to true, or run repair.yml. Deleting the pod does not help.",
-    cure="unpause",
+    cure=Cure.UNPAUSE,
 )
 
 _MANAGERS = {

@@ -8,6 +8,7 @@ import yaml
 
 from ..._model import names
 from ..._model.objects import Raw
+from ..._plan.values import nearest
 from ..registry import Finding, FleetError, Severity, rule
 from .logs import quote
 from .policy import SECTIONS, file_findings
@@ -51,5 +52,5 @@ def _specs(document: object) -> Iterator[Raw]:
         yield from _specs(document.get("items"))
     elif isinstance(document.get(names.OPERATOR_APP), Mapping):
         yield document[names.OPERATOR_APP]
-    elif SECTIONS & document.keys():
+    elif any(nearest(str(key), SECTIONS) for key in document):
         yield document

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..._model import names
+from ..cures import Cure
 from ..registry import Rule, rule
 
 
@@ -80,6 +81,7 @@ DRIVER_IN_USE = _row(
     "runtime without requesting a GPU, and nothing in a VM mode or while the upgrade controller is on.",
     "Stop the workloads that hold the GPU, or any host process such as nvidia-persistenced. With the upgrade "
     f"controller on, label the node {names.UPGRADE_STATE}={names.UPGRADE_REQUIRED} to have them evicted.",
+    waiting=True,
 )
 EVICTION_BLOCKED = _row(
     "gpu-pods-not-evicted",
@@ -209,7 +211,7 @@ _row(
     "Check that the profile covers the node's GPUs and that KubeVirt's own mdev handling is off, then run repair.yml.",
     waiting=True,
     guess=True,
-    cure="reapply-vgpu",
+    cure=Cure.REAPPLY_VGPU,
 )
 _row(
     "fabric-manager-not-ready",
@@ -236,7 +238,7 @@ _row(
     "Restart the validator's pod, or run repair.yml. If the node offers no GPU, read the device plugin's log.",
     waiting=True,
     guess=True,
-    cure="restart-validator",
+    cure=Cure.RESTART_VALIDATOR,
 )
 _row(
     "nvml-unavailable",

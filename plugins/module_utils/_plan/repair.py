@@ -1,0 +1,65 @@
+"""Choose a node's cure from its findings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._machine.changes import REPAIR
+from .._machine.node import open_entry
+from .._machine.repair import disturbs_workloads
+from .._model import names
+from .._model.names import Operand
+from .._model.view import NodeView
+from .._rules.cures import Cure
+from .._rules.faults.case import Case
+from .._rules.faults.labels import unset_labels
+from .._rules.faults.pauses import orphaned
+from .._rules.refusals import node_refusals
+from .._rules.registry import RULES, Finding, errors_in
+from .groups import UNCHANGED, Verdict, verdict_on
+from .result import Outcome
+from .settings import Settings, Workloads
+
+GROUP = "repair"
+
+
+def cure_for(view: NodeView, findings: Sequence[Finding]) -> Cure | None:
+    if view.entry:
+        # Another kind of change knows better what the node should become. A repair that was held starts afresh.
+        return Cure.RESTART_OPERANDS if view.entry.held and view.entry.change == REPAIR else None
+    return next((Cure(cure) for each in findings if (cure := RULES[each.code].cure)), None)
+
+
+def judge_repair(view: NodeView, findings: Sequence[Finding], settings: Settings) -> Verdict:
+    cure = cure_for(view, findings)
+    if cure is None:
+        return Verdict(Outcome.SKIPPED) if errors_in(findings) or view.entry else UNCHANGED
+    goal = view.entry.target if view.entry else view.current_goal
+    if cure is Cure.REAPPLY_MIG:
+        goal = replace(goal, mig_config=view.labels.get(names.MIG_CONFIG, names.MIG_DISABLED))
+    labels = _right_labels(view) if cure is Cure.UNPAUSE else {}
+    entry = open_entry(
+        view,
+        GROUP,
+        REPAIR,
+        goal,
+        cure=str(cure),
+        labels=labels,
+        state=view.labels.get(names.VGPU_STATE if goal.vgpu_config else names.MIG_STATE),
+        spare_holders=settings.workloads in (Workloads.REFUSE, Workloads.SKIP),
+    )
+    # A held node's `false` labels may be ours, and its refusals were looked at before its first write.
+    refusals = [] if view.entry else node_refusals(view, goal)
+    return verdict_on(view, entry, refusals, settings, disruptive=disturbs_workloads(view, cure, labels))
+
+
+def _right_labels(view: NodeView) -> dict[str, str | None]:
+    """A pause is appended to the value that was there. Another mode's operand must not be started, so its label goes."""
+    case = Case(view)
+    foreign = {operand.label for operand in Operand if operand not in names.MODE_OPERANDS[view.mode]}
+    right: dict[str, str | None] = dict.fromkeys(unset_labels(case), names.ON)
+    for label in orphaned(case):
+        former = "_".join(part for part in view.labels[label].split("_") if names.PAUSED not in part)
+        right[label] = None if label in foreign else former or names.ON
+    return right
