@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,14 +20,15 @@ from tests.lab import Lab
 from tests.lab.control_plane.binaries import bin_dir
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMAND = [sys.executable, "-m", "tests.lab"]
 NOBODY = 65534
 SERVERS_AND_WARDEN = 5
 
 
 @contextlib.contextmanager
 def lab_process() -> Iterator[tuple[subprocess.Popen[str], Path]]:
-    with subprocess.Popen([*COMMAND, "up"], cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "tests.lab", "up"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             line = next(line for line in process.stdout if line.startswith("export KUBECONFIG="))
             yield process, Path(line.strip().partition("=")[2])
@@ -80,20 +82,29 @@ def test_two_labs_run_side_by_side(lab: Lab) -> None:
 
 
 def test_run_lends_a_lab_to_a_command_without_root() -> None:
-    command = [*COMMAND, "run", "--nodes", "solo", "--", "sh", "-c", "kubectl get nodes -o name; exit 3"]
+    arguments = ["run", "--nodes", "solo", "--", "sh", "-c", "kubectl get nodes -o name; exit 3"]
     with tempfile.TemporaryDirectory() as home:
-        options = as_nobody(Path(home)) if os.geteuid() == 0 else {}
+        python, options = as_nobody(Path(home)) if os.geteuid() == 0 else (sys.executable, {})
+        command = [python, "-m", "tests.lab", *arguments]
         result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False, **options)
     assert (result.returncode, result.stdout.split()) == (3, ["node/control-plane", "node/solo"]), result.stderr
 
 
-def as_nobody(home: Path) -> dict[str, object]:
-    """Options that run a process as nobody, with the programs already in its cache."""
-    options = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "env": {"PATH": os.defpath, "HOME": str(home)}}
-    try:
-        subprocess.run([sys.executable, "-c", "import tests.lab"], cwd=ROOT, capture_output=True, check=True, **options)
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("no other user can run this Python in this checkout")
+def as_nobody(home: Path) -> tuple[str, dict[str, object]]:
+    """A Python that the user nobody can run, and the options that run it so."""
+    environment = {"PATH": os.defpath, "HOME": str(home), "PYTHONPATH": sysconfig.get_path("purelib")}
+    options = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "env": environment}
+    # Ours may be under root's home; the system's will do if it is the same version.
+    for python in (sys.executable, f"python{sysconfig.get_python_version()}"):
+        with contextlib.suppress(OSError, subprocess.CalledProcessError):
+            subprocess.run([python, "-c", "import tests.lab"], cwd=ROOT, capture_output=True, check=True, **options)
+            share_programs(home)
+            return python, options
+    pytest.skip("no other user can run Python in this checkout")
+
+
+def share_programs(home: Path) -> None:
+    """Fills another user's cache, to save a download."""
 
     def link_or_copy(source: str, target: str) -> None:
         try:
@@ -106,4 +117,3 @@ def as_nobody(home: Path) -> dict[str, object]:
     shutil.copytree(prefix, cached, symlinks=True, copy_function=link_or_copy)
     for folder in (home, home / ".cache"):
         os.chown(folder, NOBODY, NOBODY)
-    return options

@@ -50,11 +50,14 @@ class Client:
                     method, path, data=data, params=query, headers={"Content-Type": content_type}
                 ) as response:
                     raw = await response.read()
-                break
+                # A server that is starting says 429 or 503. To an eviction, 429 is a budget's answer.
+                not_yet = response.status in (429, 503) and not path.endswith("/eviction")
+                if not not_yet or time.monotonic() > deadline:
+                    break
             except aiohttp.ClientError:
                 if time.monotonic() > deadline:
                     raise
-                await asyncio.sleep(0.2)
+            await asyncio.sleep(0.1)
         answer = orjson.loads(raw) if raw and response.content_type == "application/json" else raw.decode()
         if not response.ok:
             raise ApiError(response.status, answer.get("message", "") if isinstance(answer, dict) else answer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from .client import ApiError, Client
+from .client import Client
 from .objects import CRDS, Object, collection, manifest, plural
 
 
@@ -36,13 +36,7 @@ class Kind:
             await asyncio.sleep(0.02)
 
     async def _is_served(self, client: Client) -> bool:
-        while True:
-            try:
-                return await client.find(self.path(), limit=1) is not None
-            except ApiError as error:
-                if error.status not in (429, 503):  # Its storage is still starting.
-                    raise
-                await asyncio.sleep(0.02)
+        return await client.find(self.path(), limit=1) is not None
 
     def _definition(self) -> Object:
         group, version = self.api_version.split("/")

@@ -56,7 +56,9 @@ class Tasks:
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        lost_its_object = isinstance(error, ApiError) and error.status == 404  # A test may delete anything at any time.
+        if error and not lost_its_object:
             self._crashes.append(error)
 
 
