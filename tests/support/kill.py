@@ -1,0 +1,53 @@
+"""Kill a job in this process right after a chosen write, leaving behind what `kill -9` would: its lock included."""
+
+from contextlib import ExitStack
+from unittest import mock
+
+from plugins.module_utils._io import lock
+from plugins.module_utils._io.client import Cluster
+from tests.support.run import Transcript, run_job
+
+
+class Killed(BaseException):
+    pass
+
+
+def run_killed(job, lab, after_writes, **options):
+    """The result, or None if the job was killed. Writes to the lock are not counted; a dead one is judged quickly."""
+    real_write, real_exit, writes = Cluster.write, lock.Lock.__exit__, []
+
+    def write(cluster, method, path, *args, **kwargs):
+        answer = real_write(cluster, method, path, *args, **kwargs)
+        if "/leases" not in path and "dryRun" not in kwargs:
+            writes.append(path)
+            if len(writes) == after_writes:
+                raise Killed
+        return answer
+
+    def leave(held, kind, *rest):
+        if kind is Killed:
+            held._lost = "killed"
+        real_exit(held, kind, *rest)
+
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(Cluster, "write", write))
+        stack.enter_context(mock.patch.object(lock.Lock, "__exit__", leave))
+        stack.enter_context(mock.patch.object(lock, "DEAD_AFTER", 0.1))
+        console = Transcript()
+        stack.callback(console.cancelled.set)
+        try:
+            return run_job(job, lab, console=console, **options)
+        except Killed:
+            return None
+
+
+def run_after_kill(job, lab, **options):
+    return run_killed(job, lab, None, **options)
+
+
+def run_killed_after_each_write(job, lab, most_runs=60, **options):
+    """Rerun the job, killing it after one write each time, until it ends by itself. Returns the result and the kills."""
+    for kills in range(most_runs):
+        if result := run_killed(job, lab, 1, **options):
+            return result, kills
+    raise AssertionError(f"not finished after {most_runs} runs")
