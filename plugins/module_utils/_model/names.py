@@ -59,6 +59,7 @@ UPGRADE_STATE = NVIDIA + "gpu-driver-upgrade-state"
 
 NFD_PREFIX = "feature.node.kubernetes.io/"
 NFD_GPU_LABELS = tuple(f"{NFD_PREFIX}pci-{kind}10de.present" for kind in ("", "0302_", "0300_"))
+OPENSHIFT_VERSION = NFD_PREFIX + "system-os_release.OPENSHIFT_VERSION"
 NFD_NODE_NAME = "nfd.node.kubernetes.io/node-name"
 
 # The labels that say what a node should be, and that another controller may own.
@@ -142,8 +143,10 @@ NODE_MIG_CONFIGMAP = "{node}-mig-config"
 PROFILE_KEY = "config.yaml"
 VGPU_KERNEL_MODULE = "nvidia_vgpu_vfio"
 DRIVER_KERNEL_MODULE = "nvidia"
+MODULE_TYPE_VARIABLE = "KERNEL_MODULE_TYPE"
 
 # The first operator series with each behaviour.
+HAS_KERNEL_MODULE_TYPE = (25, 3)
 VALIDATOR_WAITS_FOR_VFS = (26, 3)
 MIG_PROFILES_PER_NODE = (26, 3)
 HOST_VGPU_MANAGER_WORKS = (26, 7)

@@ -134,7 +134,7 @@ _row(
     "Secure Boot allows only signed kernel modules, and a driver built on the node is not signed.",
     "Use a precompiled, signed driver, or turn Secure Boot off.",
 )
-_row(
+WRONG_DRIVER = _row(
     "driver-does-not-support-gpu",
     r"not supported by open|does not include the required GPU System Processor|requires use of the NVIDIA open kernel"
     r"|is not supported by the NVIDIA.* driver|supported through the NVIDIA.*Legacy|will ignore this GPU",

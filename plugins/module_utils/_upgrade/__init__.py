@@ -1,0 +1,1 @@
+"""Upgrades of the drivers and of the operator."""
