@@ -6,10 +6,22 @@ import time
 from pathlib import Path
 
 from plugins.module_utils._evidence.bundle import open_bundle
+from plugins.module_utils._evidence.capture import capture
+from plugins.module_utils._io.client import Cluster
+from plugins.module_utils._io.reader import read_snapshot
 from plugins.module_utils._jobs.diagnose import diagnose
 from plugins.module_utils._jobs.gather import gather
 from tests.lab import faults
 from tests.support.run import codes, run_job, run_playbook
+
+WORKLOAD_PODS = "/api/v1/namespaces/workloads/pods"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
 
 
 def lose_the_race(lab):
@@ -17,9 +29,7 @@ def lose_the_race(lab):
     lab.add_node()
     node.label({"nvidia.com/gpu.workload.config": "vm-vgpu"})
     node.wait_for(lambda n: n.labels.get("nvidia.com/vgpu.config.state") == "failed" and not n.offers)
-    deadline = time.monotonic() + 30
-    while not codes(run_job(diagnose, lab)) and time.monotonic() < deadline:
-        time.sleep(0.2)
+    wait_until(lambda: codes(run_job(diagnose, lab)))
 
 
 def test_a_bundle_gives_the_findings_that_were_found_live(lab, tmp_path):
@@ -36,6 +46,20 @@ def test_a_bundle_gives_the_findings_that_were_found_live(lab, tmp_path):
     assert codes(live) == ["vgpu-applied-before-vfs"]
     assert offline["findings"] == gathered["findings"] == live["findings"]
     assert "1 of 2 GPU nodes is out of service" in Path(gathered["postmortem"]["html"]).read_text()
+
+
+def test_trimming_and_masking_lose_nothing_that_a_decision_reads(lab):
+    lab.workloads.pod(lab.add_node(), "train")
+    lab.workloads.pod(None, "waiting", resources={"nvidia.com/gpu": 8}, wait=False)
+    cluster, unschedulable = Cluster({"kubeconfig": str(lab.kubeconfig)}), f"{WORKLOAD_PODS}/waiting"
+    wait_until(lambda: lab.api.get(unschedulable)["status"].get("conditions"))
+
+    kept = capture(cluster, nodes=[]).incident.snapshot
+
+    live = read_snapshot(cluster)
+    assert len(live.pods[""]) == 1
+    for part in ("policy", "operator", "nodes", "pods", "daemonsets", "features"):
+        assert getattr(kept, part) == getattr(live, part)
 
 
 def test_an_account_with_few_permissions_gets_a_bundle_that_says_so(lab, tmp_path):

@@ -38,7 +38,7 @@ def overview(
     incident: Incident, nodes: Sequence[NodeStory], causes: Sequence[Cause], changes: Sequence[Change]
 ) -> Overview:
     affected = [node for node in nodes if node.affected]
-    errors = [cause for cause in causes if cause.first.severity is Severity.ERROR]
+    errors = _root_errors(causes)
     answers = {
         "What was lost": _lost(incident, nodes, affected),
         "For how long": _how_long(incident, affected),
@@ -48,6 +48,17 @@ def overview(
     }
     headline, health = _verdict(incident, nodes, affected, causes)
     return Overview(headline, health, {question: texts for question, texts in answers.items() if texts})
+
+
+def _root_errors(causes: Sequence[Cause]) -> list[Cause]:
+    """A node's root cause is found first. What follows from it is left to the findings."""
+    roots: list[Cause] = []
+    explained: set[str] = set()
+    for cause in causes:
+        if cause.first.severity is Severity.ERROR and not (cause.nodes and explained.issuperset(cause.nodes)):
+            roots.append(cause)
+            explained.update(cause.nodes)
+    return roots
 
 
 def _verdict(
@@ -114,8 +125,9 @@ def _how_long(incident: Incident, affected: Sequence[NodeStory]) -> list[str]:
 def _why(errors: Sequence[Cause], affected: Sequence[NodeStory]) -> list[str]:
     texts = []
     for cause in errors[:MOST_CAUSES]:
-        certainty, where = "Suspected" if cause.first.guess else "Proven", listed(cause.nodes, 3) or "the cluster"
-        texts.append(f"{certainty}, on {where}: {cause.first.cause}")
+        finding, where = cause.first, listed(cause.nodes, 3) or "the cluster"
+        certainty = "Suspected cause, not proven" if finding.guess else "Proven cause"
+        texts.append(f"On {where}: {finding.summary}. {certainty}: {finding.cause}")
     if len(errors) > MOST_CAUSES:
         texts.append(f"The findings below give {len(errors) - MOST_CAUSES} more.")
     return texts or (["The evidence does not show the cause."] if affected else [])

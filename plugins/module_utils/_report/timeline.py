@@ -19,6 +19,8 @@ MOST_LANES, MOST_MARKS = 30, 40
 _QUIET_SPAN, _SHORTEST_SPAN = 3600.0, 10.0
 # A change this long before an outage is still drawn, since it may be the cause.
 _LEAD = 3600.0
+# Kubernetes rounds times down, which would put a pod before the step that made it.
+_ROUNDING = 0.999
 
 
 class Kind(StrEnum):
@@ -82,7 +84,7 @@ def timeline(incident: Incident, nodes: Sequence[NodeStory], changes: Sequence[C
 
     def within(node: str | None) -> list[Mark]:
         """If there are too many, the run's steps and the warnings are kept first, the latest first."""
-        shown = {mark for mark in marks[node] if start <= mark.time <= end}
+        shown = {mark for mark in marks[node] if start <= mark.time < end + 1}
         ranked = sorted(shown, key=lambda mark: (mark.kind is not Kind.STEP, mark.kind is Kind.EVENT, -mark.time, mark))
         order = {mark: number for number, mark in enumerate(marks[node])}
         return sorted(ranked[:MOST_MARKS], key=lambda mark: (mark.time, order[mark]))
@@ -131,7 +133,7 @@ _Marks = Iterator[tuple[str | None, Mark]]
 
 def _steps(incident: Incident) -> _Marks:
     for step in incident.run.steps if incident.run else ():
-        yield step.node, Mark(step.time, Kind.STEP, step.text)
+        yield step.node, Mark(step.time, Kind.STEP, step.text[:1].upper() + step.text[1:])
     if incident.run:
         yield None, Mark(incident.snapshot.taken, Kind.STEP, "The evidence was taken")
 
@@ -158,7 +160,7 @@ def _pods(incident: Incident) -> _Marks:
         if not node or raw["metadata"].get("namespace") != incident.snapshot.operator.namespace:
             continue
         if time := epoch(raw["metadata"].get("creationTimestamp") or ""):
-            yield node, Mark(time, Kind.EVENT, f"Pod {name} was created")
+            yield node, Mark(time + _ROUNDING, Kind.EVENT, f"Pod {name} was created")
         for container in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
             ending = dig(container, "state", "terminated") or dig(container, "lastState", "terminated") or {}
             if ending.get("exitCode") and (time := epoch(ending.get("finishedAt") or "")):

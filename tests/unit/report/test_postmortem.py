@@ -95,6 +95,12 @@ def test_proven_and_suspected_causes_are_kept_apart():
     }
 
 
+def test_the_summary_gives_only_a_nodes_first_cause():
+    findings = [NOT_USABLE.finding(summary, node="gpu-1") for summary in ("The root", "Its effect")]
+    (why,) = report_of(Fleet(), Run(Result(findings=findings), [])).overview.answers["Why"]
+    assert why.startswith("On gpu-1: The root. Proven cause: ")
+
+
 def test_a_failed_rollback_and_a_stopped_vm_are_not_glossed_over():
     fleet, result = Fleet(), Result(vms=[{"namespace": "team", "name": "cad", "running": False}])
     fleet.break_driver("gpu-1")
