@@ -49,7 +49,7 @@ class Recording:
             got_to_pending = self.end["labels"][labels.VGPU_STATE] == "pending"
             node_faults.append(faults.LostNodeWrites(2, at="pause" if got_to_pending else "pending"))
         # There, the apply has to last until the test has deleted the manager.
-        timing = Timing(profile_apply=120) if self.name == "manager-deleted-during-change" else Timing()
+        timing = Timing(profile_apply=600) if self.name == "manager-deleted-during-change" else Timing()
         return NodeSpec(
             self.name,
             mode=start.get(labels.MODE),

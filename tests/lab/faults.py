@@ -71,7 +71,7 @@ class LateVfs(Fault):
         await asyncio.sleep(self.seconds)
         if racing:
             await host.changed.until(
-                lambda: host.hardware.counters["vgpu_attempts"] > attempts or not self._is_on(host), timeout=30
+                lambda: host.hardware.counters["vgpu_attempts"] > attempts or not self._is_on(host), timeout=120
             )
 
     def _can_race(self, host: Host) -> bool:

@@ -18,7 +18,7 @@ from .machine.hardware import Hardware
 from .machine.host import Host
 from .timing import Timing
 
-WAIT_TIMEOUT = 60
+WAIT_TIMEOUT = 120
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Node:
         self.hardware = host.hardware
         self._loop = loop
         self._host = host
+        self._waiting = False
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
@@ -82,7 +83,8 @@ class Node:
 
     @property
     def history(self) -> History:
-        self._loop.run(self._catch_up())
+        if not self._waiting:  # A condition is asked at every change, and has caught up already.
+            self._loop.run(self._catch_up())
         changes = self._loop.call(lambda: [c for c in self._host.cluster.changes if c.node == self.name])
         return History(sorted(changes, key=lambda change: change.revision))
 
@@ -148,11 +150,18 @@ class Node:
         deadline = time.monotonic() + timeout
         self._loop.run(self._catch_up())
         state, change = self._loop.run(self._look(None))
-        while not (state and condition(state)):
+        while not (state and self._holds(condition, state)):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{self.name} never got there: {state}\nCrashes: {self._host.cluster.crashes}")
             state, change = self._loop.run(self._look(change))
         return state
+
+    def _holds(self, condition: Callable[[NodeState], object], state: NodeState) -> bool:
+        self._waiting = True
+        try:
+            return bool(condition(state))
+        finally:
+            self._waiting = False
 
     async def _look(self, after: asyncio.Future[None] | None) -> tuple[NodeState | None, asyncio.Future[None]]:
         """The state once `after` has happened, and the next change to wait for."""

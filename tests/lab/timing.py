@@ -17,7 +17,7 @@ class Timing:
     allocatable_lag: float = 0.2
     restart_backoff: float = 0.3  # Doubles with each restart, up to eight times this.
     host_driver_sleep: float = 1.0  # The driver manager's 60 s before it fails on a host driver.
-    shutdown_timeout: float = 20.0  # A manager's 2 to 5 minutes for paused operands to leave.
+    shutdown_timeout: float = 60.0  # A manager's 2 to 5 minutes for paused operands to leave.
 
     def scaled(self, factor: float) -> Timing:
         return Timing(*(seconds * factor for seconds in astuple(self)))

@@ -15,7 +15,7 @@ from .releases import Release, release_of
 
 MANAGER = "gpu-operator"
 LAG = 0.04
-STATUS_LAG = 0.2
+STATUS_LAG = 0.5
 
 
 async def run(container: Container) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .host import Host
 
 # Changes this close together make one status write, as they do with a real kubelet.
-STATUS_DELAY = 0.03
+STATUS_DELAY = 0.05
 
 
 def gpu_requests(pod: Object) -> Counter[str]:

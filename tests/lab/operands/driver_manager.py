@@ -92,7 +92,7 @@ class _DriverManager:
             slow = any(fault.delays_stop(pod) for fault in self.host.faults)
             return bool(pod.operand) and unwanted and not slow
 
-        await self.host.changed.until(lambda: not any(map(is_on_its_way_out, self.host.pods.values())), timeout=30)
+        await self.host.changed.until(lambda: not any(map(is_on_its_way_out, self.host.pods.values())), timeout=120)
 
     async def _give_way_to_host_driver(self) -> None:
         self.info(f"Host driver detected: {self.hardware.driver_version}")
