@@ -55,7 +55,7 @@ def judge_repair(view: NodeView, findings: Sequence[Finding], settings: Settings
 
 
 def _right_labels(view: NodeView) -> dict[str, str | None]:
-    """A pause is appended to the value that was there. Another mode's operand must not be started, so its label goes."""
+    """A pause is appended to the former value. Another mode's operand must not be started, so its label goes."""
     case = Case(view)
     foreign = {operand.label for operand in Operand if operand not in names.MODE_OPERANDS[view.mode]}
     right: dict[str, str | None] = dict.fromkeys(unset_labels(case), names.ON)

@@ -11,11 +11,12 @@ from ..._model.devices import describe
 from ..._model.expectation import known_mig_profiles, known_vgpu_profiles
 from ..._model.hardware import STALE_LABELS
 from ..._model.names import Mode, Operand
+from ..._model.objects import Pod
 from ..._model.profiles import Profile, ProfileError
 from ..._plan.values import nearest
 from ..cures import Cure
 from ..registry import Finding, rule
-from .case import DRIVER_BUILD, REACTION, STEP, Case
+from .case import DRIVER_BUILD, STEP, Case
 from .checks import Stage, root_cause
 from .logs import Attempt
 from .pauses import applying, driver_manager_busy
@@ -103,7 +104,7 @@ _NO_PARENTS = "no parent devices found"
 _CONFLICT = r"the object has been modified|Operation cannot be fulfilled"
 _WITHOUT_MDEV = re.compile("Ada|Hopper|Blackwell")
 _FIRST_KERNEL_WITHOUT_MDEV = (6, 8)
-_OTHER_MODES_CHECKS = {Mode.PASSTHROUGH: (names.VGPU_MANAGER_VALIDATION, names.VGPU_DEVICES_VALIDATION)}
+_VGPU_CHECKS = (names.VGPU_MANAGER_VALIDATION, names.VGPU_DEVICES_VALIDATION)
 
 
 def _running(case: Case, manager: Operand) -> bool:
@@ -114,9 +115,12 @@ def _running(case: Case, manager: Operand) -> bool:
 
 def _last_attempt(case: Case, manager: Operand, state_label: str) -> Attempt | None:
     """The attempt that the state label speaks of. None while a newer one is under way or about to begin."""
+    attempts, pod = case.attempts(manager), case.view.pod_of(manager)
+    ended = [each for each in attempts if each.ended]
+    if case.overdue and ended and not ended[-1].succeeded:
+        return ended[-1]  # Time ran out during yet another try, which says less than the one before it.
     if not _running(case, manager) or applying(case, manager, state_label):
         return None
-    attempts, pod = case.attempts(manager), case.view.pod_of(manager)
     if not attempts:
         return Attempt("", []) if pod is None or pod.main is None or case.settled(pod.main.started) else None
     return None if attempts[-1].succeeded and not attempts[-1].ended_before(case.read_from) else attempts[-1]
@@ -149,7 +153,9 @@ def _made_for_other_gpus(case: Case, name: str) -> bool:
 def vgpu_profile(case: Case) -> Iterator[Finding]:
     if case.view.mode is not Mode.VGPU:
         return
-    state, name = case.labels.get(names.VGPU_STATE), str(case.view.current_goal.vgpu_config)
+    # A change of ours removes the label for a moment, to have the profile applied again.
+    ours = case.view.entry.goal.vgpu_config if case.view.entry and names.VGPU_CONFIG not in case.labels else None
+    state, name = case.labels.get(names.VGPU_STATE), str(ours or case.view.current_goal.vgpu_config)
     if not case.broken and state != names.FAILED:
         return
     attempt = _last_attempt(case, Operand.VGPU_DEVICE_MANAGER, names.VGPU_STATE)
@@ -249,18 +255,20 @@ def leftover_validator(case: Case) -> Iterator[Finding]:
         return
     if driver_manager_busy(case) or validator.created > newcomer.created:
         return
-    if validator.ready:
-        old_devices = view.offered_mode not in (None, view.mode)
-        blocked = manager is not None and manager.blocker is not None and manager.blocker.init
-        left = validator.ready_changed <= newcomer.created and (
-            old_devices or (blocked and case.owner is not None and case.waited(REACTION, newcomer.ready_changed))
-        )
-    else:
-        step = validator.blocker
-        left = validator.created < newcomer.created and bool(
-            step and step.running and step.name in _OTHER_MODES_CHECKS.get(view.mode, ()) and case.settled(step.started)
-        )
-    if left:
+    if _outlived_its_mode(case, validator, newcomer):
         evidence = [f"{validator.name} is older than {newcomer.name}", f"it offers {describe(case.node.offers)}"]
         evidence += [f"{pod.name} is {pod.state}" for pod in (validator, manager) if pod and not pod.ready]
         yield case.finding(LEFTOVER, f"It is labelled {view.mode}, but its validator is the former mode's", evidence)
+
+
+def _outlived_its_mode(case: Case, validator: Pod, newcomer: Pod) -> bool:
+    """Times are whole seconds, so where two are equal, only the former mode's devices prove the order."""
+    view, step = case.view, validator.blocker
+    if not validator.ready:
+        waits = step and step.running and step.name in _VGPU_CHECKS and case.settled(step.started)
+        return view.mode is Mode.PASSTHROUGH and bool(waits) and validator.created < newcomer.created
+    if view.offered_mode not in (None, view.mode):
+        return validator.ready_changed <= newcomer.created
+    manager = view.pod_of(Operand.VGPU_DEVICE_MANAGER)
+    held_up = view.mode is Mode.PASSTHROUGH or bool(case.owner and manager and not manager.ready)
+    return held_up and not case.offers_match and validator.ready_changed < newcomer.created

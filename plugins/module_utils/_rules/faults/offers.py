@@ -146,7 +146,7 @@ def vgpus_destroyed(case: Case) -> Iterator[Finding]:
     if case.view.mode is not Mode.VGPU or not (owner and manager and plugin and plugin.ready and owner.ready):
         return
     driver, others = owner.main, [pod.main.started for pod in (manager, plugin) if pod.main]
-    if driver and driver.restarts and all(others) and case.age(driver.started) < case.age(*others):
+    if driver and all(others) and case.age(driver.started) < case.age(*others):
         evidence = [f"{owner.name}/{driver.name} restarted at {driver.started}, after the vGPUs were made and scanned"]
         yield case.finding(VGPUS_DESTROYED, "Its vGPU manager restarted after the profile was applied", evidence)
 

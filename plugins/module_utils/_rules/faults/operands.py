@@ -78,6 +78,7 @@ _DRIVER_CHECKS = (names.DRIVER_VALIDATION, names.VGPU_MANAGER_VALIDATION)
 _RETRY_BY_CRASHING = (names.TOOLKIT_VALIDATION, names.VFIO_VALIDATION)
 _CRASHES_OF_A_START, _RETRY_SECONDS = 5, 120
 _KILLED_BY_REBOOT = 255
+_POD_CREATION = 3
 
 
 class Step(NamedTuple):
@@ -175,7 +176,8 @@ def _absent(case: Case) -> Iterator[Finding]:
     view, order = case.view, names.MODE_OPERANDS[case.view.mode]
     present = {pod.owner_name for pod in view.operand_pods}
     wanted = [each for each in view.expected_daemonsets if each.name not in present and each.operand in order]
-    had_time = case.waited(2 * REACTION, *case.last_progress)
+    # Even a change that is overdue may have asked for the pod only a moment ago.
+    had_time = case.age(*case.last_progress) > (_POD_CREATION if case.overdue else 2 * REACTION)
     for daemonset in sorted(wanted, key=lambda each: order.index(each.operand)):
         if taints := _untolerated(case, daemonset):
             yield case.finding(TAINTED, f"A taint keeps {daemonset.name} off the node", taints)

@@ -1,0 +1,48 @@
+"""Write docs/findings.md from the registry of rules: `python -m tests.tools.findings_doc`."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+
+from plugins.module_utils._rules.registry import RULES, Rule
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGE = ROOT / "docs" / "findings.md"
+
+_INTRODUCTION = """\
+# Findings
+
+<!-- Generated from the rules by `python -m tests.tools.findings_doc`. Edit the rule, not this page. -->
+
+Every refusal, failure and diagnosis is one of these findings. A code never changes, so scripts may match on it.
+
+- **Severity** is `error`, `warning` or `info`.
+- **Likely cause** marks a cause that the evidence suggests but does not prove; the finding has `guess: true`.
+- **Safe cure** names what `repair.yml` does about it. See [diagnose.md](diagnose.md).
+- **Can be accepted** means that listing the code in `gpu_accept` lets the run go on.
+"""
+
+
+def all_rules() -> list[Rule]:
+    """A rule registers itself when its module is imported."""
+    for path in sorted((ROOT / "plugins" / "module_utils").rglob("*.py")):
+        if path.name != "__init__.py":
+            importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    return [RULES[code] for code in sorted(RULES)]
+
+
+def _section(rule: Rule) -> str:
+    traits = [f"Severity: {rule.severity}."]
+    traits += [f"Safe cure: `{rule.cure}`."] if rule.cure else []
+    traits += ["Can be accepted."] if rule.acceptable else []
+    cause = "Likely cause" if rule.guess else "Cause"
+    return f"## {rule.code}\n\n{' '.join(traits)}\n\n- **{cause}:** {rule.cause}\n- **Fix:** {rule.fix}\n"
+
+
+def render() -> str:
+    return "\n".join([_INTRODUCTION, *map(_section, all_rules())])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")

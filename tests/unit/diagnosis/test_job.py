@@ -1,0 +1,121 @@
+"""The job with no cluster: must-gather output, and settings that are not applied yet."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from plugins.module_utils._jobs.context import Context
+from plugins.module_utils._jobs.diagnose import diagnose
+from plugins.module_utils._plan.result import Result
+from plugins.module_utils._rules.faults.policy_file import check_policy_file
+from plugins.module_utils._rules.registry import FleetError, Severity
+from tests.support import faults
+
+SHARED = Path(__file__).resolve().parents[4] / "shared" / "recordings"
+SAMPLE = SHARED / "25.10.0" / "must-gather"
+needs_recordings = pytest.mark.skipif(not SAMPLE.is_dir(), reason=f"the recordings are not at {SHARED}")
+
+DKMS = "driver:\n  enabled: true\n  kernelModuleType: dkms\n"
+
+
+def run(cluster: object = None, **options: Any) -> Result:
+    context = Context(options)
+    if cluster:
+        vars(context)["cluster"] = cluster
+    diagnose(context)
+    return context.result
+
+
+def codes(result: Result) -> list[str]:
+    return [each.code for each in result.findings]
+
+
+@pytest.fixture
+def values(tmp_path: Path) -> Path:
+    path = tmp_path / "values.yaml"
+    path.write_text(DKMS, encoding="utf-8-sig")
+    return path
+
+
+@needs_recordings
+def test_the_sample_names_the_vf_race_and_nothing_on_the_healthy_nodes() -> None:
+    result = run(bundle=str(SAMPLE))
+    (race,) = (each for each in result.findings if each.node or each.severity is not Severity.INFO)
+    assert (race.code, race.node, race.guess) == ("vgpu-applied-before-vfs", "gpu-1", False)
+    assert "no parent devices found" in race.evidence[0]
+    assert {"not-in-bundle"} == set(codes(result)[1:])
+    assert result.ok
+    assert not run(bundle=str(SAMPLE), fail_on="error").ok
+
+
+@needs_recordings
+def test_the_sample_without_its_logs_gives_the_race_as_a_guess(tmp_path: Path) -> None:
+    shutil.copytree(SAMPLE, tmp_path / "sent", ignore=shutil.ignore_patterns("gpu_operand_pod_*.log"))
+    race = run(bundle=str(tmp_path / "sent")).findings[0]
+    assert (race.code, race.guess) == ("vgpu-applied-before-vfs", True)
+
+
+@needs_recordings
+def test_a_bundle_of_healthy_nodes_is_said_to_be_so() -> None:
+    assert "bundle-shows-no-fault" in codes(run(bundle=str(SAMPLE), nodes="gpu-2,gpu-4"))
+
+
+def test_the_a10g_case_yields_its_four_faults_with_the_nfd_label_first(values: Path) -> None:
+    cluster = faults.build(faults.CONTAINER, faults.UNSEEN, faults.AMAZON_LINUX)
+    found = codes(run(cluster, policy_file=str(values)))
+    assert found == ["nfd-label-missing", "host-driver-conflict", "os-not-supported", "policy-value-invalid"]
+
+
+def test_a_file_is_checked_with_no_cluster(values: Path, tmp_path: Path) -> None:
+    result = run(policy_file=str(values), kubeconfig=str(tmp_path / "none"), fail_on="error")
+    assert (codes(result), result.ok) == (["not-visible", "policy-value-invalid"], False)
+
+
+def test_without_a_file_a_cluster_is_needed(tmp_path: Path) -> None:
+    with pytest.raises(FleetError) as raised:
+        run(kubeconfig=str(tmp_path / "none"))
+    assert raised.value.findings[0].code == "bad-connection-settings"
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (DKMS, "policy-value-invalid"),
+        ("kind: Namespace\n---\nkind: ClusterPolicy\nspec: {driver: {kernelModuleType: dkms}}", "policy-value-invalid"),
+        (
+            '{"kind": "List", "items": [{"kind": "NVIDIADriver", "spec": {"kernelModuleType": "x"}}]}',
+            "policy-value-invalid",
+        ),
+        ("gpu-operator: {mig: {strategy: both}}", "policy-value-invalid"),
+        ("driver: {enabled: 'false'}", "policy-value-invalid"),
+        ("sandboxWorkload: {enabled: true}", "policy-setting-ignored"),
+        ("driver: {useOpenKernelModules: true}", "policy-setting-ignored"),
+        ("{sandboxWorkloads: {enabled: true}, vgpuManager: {enabled: true}}", "policy-settings-conflict"),
+        ("{driver: {kernelModuleType: open}, someNewOperand: {}, toolkit: null}", "policy-file-ok"),
+    ],
+)
+def test_files(text: str, code: str) -> None:
+    assert [each.code for each in check_policy_file(text, "file")] == [code]
+
+
+@needs_recordings
+@pytest.mark.parametrize("release", ["25.10.0", "26.7.0"])
+def test_the_charts_own_policy_passes(release: str) -> None:
+    text = (SHARED / release / "clusterpolicy.json").read_text()
+    assert json.loads(text)["kind"] == "ClusterPolicy"
+    assert [each.code for each in check_policy_file(text, "file")] == ["policy-file-ok"]
+
+
+@pytest.mark.parametrize("content", [None, b"", b"a: [password: hunter2", b"kind: Pod", b"\x00\xff", b"- 1"])
+def test_a_file_that_cannot_be_used_is_refused(tmp_path: Path, content: bytes | None) -> None:
+    if content is not None:
+        (tmp_path / "file").write_bytes(content)
+    with pytest.raises(FleetError) as raised:
+        run(policy_file=str(tmp_path / "file"))
+    assert [each.code for each in raised.value.findings] == ["policy-file-unreadable"]
+    assert "hunter2" not in str(raised.value.findings)

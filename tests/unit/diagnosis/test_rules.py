@@ -1,0 +1,32 @@
+"""Each rule fires on its fault, stays quiet on a near miss, and is the only root cause."""
+
+from __future__ import annotations
+
+import pytest
+
+from plugins.module_utils._rules import diagnosis
+from plugins.module_utils._rules.faults.signatures import SIGNATURES
+from plugins.module_utils._rules.registry import Rule, errors_in
+from plugins.module_utils._rules.state import NOT_USABLE
+from tests.support.faults import SCENARIOS, build, findings_in
+
+
+def test_every_rule_has_a_scenario() -> None:
+    declared = {each.code for topic in diagnosis.TOPICS for each in vars(topic).values() if isinstance(each, Rule)}
+    assert set(SCENARIOS) == (declared | {row.rule.code for row in SIGNATURES}) - {NOT_USABLE.code}
+
+
+@pytest.mark.parametrize("code", SCENARIOS)
+def test_fires(code: str) -> None:
+    scenario = SCENARIOS[code]
+    findings = findings_in(build(scenario.mode, scenario.fires))
+    found = [each for each in findings if each.code == code]
+    assert len(found) == 1, findings
+    assert scenario.quotes in "\n".join([found[0].summary, *found[0].evidence])
+    assert len(errors_in(findings)) <= 1
+
+
+@pytest.mark.parametrize("code", SCENARIOS)
+def test_stays_quiet(code: str) -> None:
+    scenario = SCENARIOS[code]
+    assert code not in [each.code for each in findings_in(build(scenario.mode, scenario.quiet))]
