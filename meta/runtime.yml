@@ -2,15 +2,20 @@
 requires_ansible: ">=2.17.0"
 action_groups:
   cluster:
+    - gpu_cluster_policy
     - gpu_diagnose
     - gpu_gather
     - gpu_mode
     - gpu_node_info
+    - gpu_operand
+    - gpu_operand_info
     - gpu_repair
     - gpu_rollback
     - kubevirt_devices
 plugin_routing:
   modules:
+    gpu_cluster_policy:
+      action_plugin: gpufleet.core.live
     gpu_diagnose:
       action_plugin: gpufleet.core.live
     gpu_gather:
@@ -18,6 +23,10 @@ plugin_routing:
     gpu_mode:
       action_plugin: gpufleet.core.live
     gpu_node_info:
+      action_plugin: gpufleet.core.live
+    gpu_operand:
+      action_plugin: gpufleet.core.live
+    gpu_operand_info:
       action_plugin: gpufleet.core.live
     gpu_repair:
       action_plugin: gpufleet.core.live

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .mode_change import change_mode
+from .operand_change import change_operand
 from .repair import repair_node
 from .step import Change
 
 MODE_CHANGE = "mode"
 REPAIR = "repair"
+OPERAND_CHANGE = "operand"
 
 
 class Kind(NamedTuple):
@@ -22,5 +24,6 @@ class Kind(NamedTuple):
 
 CHANGES = {
     MODE_CHANGE: Kind(change_mode, "the switch or apply_fleet.yml"),
+    OPERAND_CHANGE: Kind(change_operand, "the module gpu_operand", undoable=False),
     REPAIR: Kind(repair_node, "repair.yml", undoable=False),
 }

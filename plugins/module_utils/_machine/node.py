@@ -128,7 +128,8 @@ def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[
     if step.verified:
         forward = job.entry.direction is Direction.FORWARD
         return _return_to_service(replace(job, outcome=Outcome.CHANGED if forward else Outcome.ROLLED_BACK), view)
-    if not view.node.cordoned or not (job.cordons or _HANDS_OFF.items() <= view.node.annotations.items()):
+    cordoned = view.node.cordoned and (job.cordons or _HANDS_OFF.items() <= view.node.annotations.items())
+    if not (cordoned or step.in_service):
         return _cordon(job, view, rules, now)
     if step.destructive and job.holders_listed != view.snapshot.outages:
         return replace(job, holders_listed=view.snapshot.outages), ListHolders(view.name)

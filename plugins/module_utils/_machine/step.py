@@ -91,6 +91,8 @@ class Step:
     failure: Finding | None = None
     follow: tuple[Tail, ...] = ()
     """Logs to have in `snapshot.tails` at later looks."""
+    in_service: bool = False
+    """The node goes on working throughout, so it needs no cordon."""
 
 
 Change = Callable[[Look], Step]

@@ -121,6 +121,27 @@ ON_UNLESS_DISABLED = frozenset(
     {"driver", "toolkit", "devicePlugin", "gfd", "dcgm", "dcgmExporter", "validator", "migManager"}
 )
 
+# These only watch the GPU, so a node works as well without them.
+MONITORING_OPERANDS = (Operand.DCGM, Operand.DCGM_EXPORTER, Operand.STATUS_EXPORTER)
+# Whether a node of their mode runs these depends on its hardware, or on the kind of sandbox.
+CONDITIONAL_OPERANDS = frozenset(
+    {Operand.MIG_MANAGER, Operand.KATA_MANAGER, Operand.CC_MANAGER, Operand.KATA_PLUGIN, Operand.SANDBOX_PLUGIN}
+)
+
+# The ClusterPolicy fields, outside an operand's own section, that end up in its pods or decide its DaemonSet's name.
+IN_EVERY_POD_TEMPLATE = (
+    *(("daemonsets", key) for key in ("labels", "annotations", "tolerations", "priorityClassName")),
+    ("daemonsets", "podSecurityContext"),
+    ("hostPaths", "rootFS"),
+    ("hostPaths", "driverInstallDir"),
+)
+DRIVER_TOOLKIT_RESOURCES = ("driver", "resources")
+_DRIVER_SOURCE = (("driver", "useNvidiaDriverCRD"), ("operator", "use_ocp_driver_toolkit"))
+REPLACES_DRIVER_DAEMONSETS = {
+    Operand.DRIVER: (*_DRIVER_SOURCE, ("driver", "usePrecompiled")),
+    Operand.VGPU_MANAGER: _DRIVER_SOURCE,
+}
+
 DRIVER_MANAGER = "k8s-driver-manager"
 DRIVER_TOOLKIT = "openshift-driver-toolkit-ctr"
 VGPU_MANAGER_VALIDATION = "vgpu-manager-validation"
@@ -154,6 +175,10 @@ RESETS_EMPTY_LABELS = (26, 7)
 VALIDATOR_ACCEPTS_UNUSED_VFS = (26, 7)
 
 # Other controllers.
+ON_DELETE = "OnDelete"
+TEMPLATE_GENERATION = "pod-template-generation"
+REVISION_HASH = "controller-revision-hash"
+HELM_RELEASE = "meta.helm.sh/release-name"
 AUTOSCALER_HANDS_OFF = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 KARPENTER_HANDS_OFF = "karpenter.sh/do-not-disrupt"
 MACHINE = "machine.openshift.io/machine"

@@ -31,7 +31,7 @@ _MARKS = {
 }
 
 
-def _tool_among(managers: Iterable[str]) -> str | None:
+def gitops_tool_among(managers: Iterable[str]) -> str | None:
     return next((f"{tool} ({name})" for name in managers for mark, tool in _MANAGERS.items() if mark in name), None)
 
 
@@ -42,7 +42,16 @@ def _tool_marked(marks: Mapping[str, str]) -> str | None:
 def gitops_owner(raw: Raw) -> str | None:
     metadata = raw.get("metadata") or {}
     marks = {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
-    return _tool_marked(marks) or _tool_among(each.get("manager", "") for each in metadata.get("managedFields") or ())
+    return _tool_marked(marks) or gitops_tool_among(
+        each.get("manager", "") for each in metadata.get("managedFields") or ()
+    )
+
+
+def field_managers(raw: Raw, *path: str) -> list[str]:
+    """Those who have set the field at this path."""
+    entries = dig(raw, "metadata", "managedFields") or ()
+    keys = [f"f:{key}" for key in path]
+    return [each.get("manager", "") for each in entries if dig(each, "fieldsV1", *keys) is not None]
 
 
 def _machine_of(view: NodeView) -> tuple[str, Mapping[str, str]]:
@@ -59,7 +68,7 @@ def reverter_of(view: NodeView, label: str) -> str:
     manager = view.node.label_owners.get(label)
     if label in labels:
         return f"Machine {machine}" + (f" ({manager})" if manager else "")
-    return _tool_among([manager or ""]) or manager or _node_owner(view) or "Something else"
+    return gitops_tool_among([manager or ""]) or manager or _node_owner(view) or "Something else"
 
 
 def _node_owner(view: NodeView) -> str | None:
@@ -77,7 +86,7 @@ def other_owners(view: NodeView, writes: Mapping[str, str]) -> Iterator[Finding]
                 fix=f"Remove {label} from spec.metadata.labels of Machine {machine} and of its MachineSet"
                 + ("." if label == names.OPERANDS_SWITCH else f", or set it to {value} there."),
             )
-        elif view.labels.get(label) != value and (tool := _tool_among([view.node.label_owners.get(label, "")])):
+        elif view.labels.get(label) != value and (tool := gitops_tool_among([view.node.label_owners.get(label, "")])):
             yield OWNED_ELSEWHERE.finding(
                 f"{tool} sets {label}={view.labels.get(label)}, and the change needs {value}",
                 node=view.name,

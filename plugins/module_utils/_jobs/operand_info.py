@@ -1,0 +1,120 @@
+"""Describe the operands, or wait for one. Read-only."""
+
+from __future__ import annotations
+
+from .._io import resources
+from .._io.errors import ApiError
+from .._io.feed import Feed
+from .._io.reader import read_logs, read_snapshot
+from .._model.names import Operand
+from .._model.snapshot import Snapshot
+from .._model.view import NodeView
+from .._operands.presence import Presence, Revisions, State, current_revisions, operand_facts, presence_of
+from .._operands.verdicts import not_here, nowhere
+from .._plan import values
+from .._plan.result import FailOn, Outcome
+from .._plan.selection import Selection
+from .._plan.settings import Settings
+from .._rules import diagnosis
+from .._rules.failures import NODE_DELETED
+from .._rules.registry import FleetError
+from .._rules.state import NO_OPERATOR, operator_findings, unseen_findings
+from .context import Context
+from .session import now
+
+_TICK_SECONDS = 0.25
+
+
+def operand_info(context: Context) -> None:
+    options, result = context.options, context.result
+    selection = Selection.parse(options)
+    asked = [values.choice("name", word, Operand) for word in values.words("name", options.get("name"))]
+    fail_on = values.choice("gpu_fail_on", options.get("fail_on"), FailOn)
+    snapshot = read_snapshot(context.cluster)
+    views, revisions = selection.resolve(snapshot), read_revisions(context, snapshot)
+
+    for view in views:
+        result.record(view, Outcome.UNCHANGED, operands={})
+    result.add(operator_findings(snapshot))
+    result.extra["operands"], drift = {}, False
+    for operand in filter(None, asked or Operand) if snapshot.policy else ():
+        presences = [presence_of(view, operand, revisions) for view in views]
+        facts = operand_facts(snapshot, operand, presences, revisions)
+        present = [each for each in presences if each.state is not State.NOT_EXPECTED]
+        if asked or present or facts["daemonsets"]:
+            result.extra["operands"][str(operand)] = facts
+        for each in presences if asked else present:
+            result.nodes[each.node]["operands"][str(operand)] = each.facts()
+        result.add(each.not_ready() for each in present if each.expected and not each.ready)
+        drift |= any(each.expected and each.state is not State.READY for each in present)
+    result.add(unseen_findings(snapshot))
+    result.apply_fail_on(fail_on, drift=drift)
+
+
+def wait_for_operand(context: Context, operand: Operand, selection: Selection, settings: Settings) -> None:
+    """In check mode it looks once, and reports the nodes that it would wait for as planned."""
+    snapshot, result, started = read_snapshot(context.cluster), context.result, now()
+    if snapshot.policy is None:
+        raise FleetError(NO_OPERATOR.finding(f"No GPU Operator was found in {snapshot.cluster}"))
+    chosen = [view.name for view in selection.resolve(snapshot)]
+    presences = _watch(context, snapshot, operand, chosen, started + (0 if context.check_mode else settings.timeout))
+
+    result.extra["operand"] = str(operand)
+    if gone := [name for name in chosen if name not in snapshot.nodes]:
+        result.stop(*(NODE_DELETED.finding("It was deleted during the wait", node=name) for name in gone))
+    late = []
+    for presence in presences:
+        view = NodeView(snapshot, snapshot.nodes[presence.node])
+        if not presence.expected:
+            outcome = Outcome.SKIPPED
+            result.add([not_here(presence)])
+        elif presence.settled or context.check_mode:
+            outcome = Outcome.UNCHANGED if presence.settled else Outcome.PLANNED
+        else:
+            outcome = Outcome.FAILED
+            result.add([presence.not_ready()])
+            late.append(view)
+        result.record(view, outcome, now() - started, operands={str(operand): presence.facts()})
+    if not any(each.expected for each in presences):
+        result.stop(nowhere(operand))
+    snapshot.taken = context.cluster.now()
+    read_logs(context.cluster, snapshot, diagnosis.logs_wanted(snapshot, late))
+    result.add(finding for view in late for finding in diagnosis.explain_failure(view))
+    if context.check_mode:
+        result.apply_fail_on(settings.fail_on)
+
+
+def _watch(context: Context, snapshot: Snapshot, operand: Operand, nodes: list[str], give_up: float) -> list[Presence]:
+    revisions: Revisions = {}
+    generations: dict[str, int] = {}
+
+    def look() -> list[Presence]:
+        nonlocal revisions, generations
+        if (latest := {name: each.generation for name, each in snapshot.daemonsets.items()}) != generations:
+            # A revision is made just after its DaemonSet changes, so only the first reading can be trusted.
+            revisions, generations = {} if generations else read_revisions(context, snapshot), latest
+        views = (NodeView(snapshot, snapshot.nodes[name]) for name in nodes if name in snapshot.nodes)
+        return [presence_of(view, operand, revisions) for view in views]
+
+    def due(presences: list[Presence]) -> bool:
+        return now() < give_up and any(each.expected and not each.settled for each in presences)
+
+    if due(presences := look()):
+        context.console.say(f"waiting for the {operand}")
+        with Feed(context.cluster, snapshot) as feed:
+            while due(presences):
+                context.console.pause(_TICK_SECONDS)
+                feed.wait(0)
+                presences = look() if feed.current else presences
+    return [each for each in presences if each.node in snapshot.nodes]
+
+
+def read_revisions(context: Context, snapshot: Snapshot) -> Revisions:
+    kind, namespace = resources.CONTROLLER_REVISIONS, snapshot.operator.namespace
+    try:
+        return current_revisions(context.cluster.list(kind, namespace) if namespace else ())
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        snapshot.unseen[kind.plural] = error.message
+        return {}

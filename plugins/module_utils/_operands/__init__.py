@@ -1,0 +1,1 @@
+"""Single operands, and the ClusterPolicy that configures them."""

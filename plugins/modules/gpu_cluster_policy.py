@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_cluster_policy
+short_description: Change part of the GPU Operator's ClusterPolicy
+version_added: 0.1.0
+author: The gpufleet.core maintainers
+description:
+  - Merges O(spec) into the ClusterPolicy. If that changes nothing, nothing is sent.
+  - The API server validates the change first, in a dry run. A field that its schema lacks is refused, not dropped.
+  - Refuses a change that would restart the vGPU or VFIO manager under a running VM, or remove a driver that is in use.
+  - Warns if Helm sets a changed field. If Argo CD or Flux does, it refuses until that finding is accepted.
+  - It does not wait for the operator to act; M(gpufleet.core.gpu_operand) can.
+extends_documentation_fragment:
+  - gpufleet.core.attributes
+  - gpufleet.core.attributes.diff
+  - gpufleet.core.connection
+  - gpufleet.core.result
+options:
+  spec:
+    description:
+      - The fields to change, as they are under the ClusterPolicy's C(spec). A mapping, or YAML or JSON text.
+      - Mappings are merged, a list replaces the whole list, and null removes a field.
+    type: raw
+    required: true
+  accept:
+    description: Codes of findings to go on despite, where the finding allows it.
+    type: raw
+  fail_on:
+    description: In check mode, fail on a finding that is an V(error) or a V(warning), or on any V(drift).
+    type: raw
+notes:
+  - The dry run needs the permission to patch the ClusterPolicy, in check mode too.
+"""
+
+EXAMPLES = r"""
+- name: Offer MIG slices under their own names, and turn the exporter off
+  gpufleet.core.gpu_cluster_policy:
+    spec:
+      mig: {strategy: mixed}
+      dcgmExporter: {enabled: false}
+
+- name: Go back to the default device plugin settings
+  gpufleet.core.gpu_cluster_policy:
+    spec:
+      devicePlugin: {config: null}
+"""
+
+RETURN = r"""
+policy:
+  description: The ClusterPolicy's C(name), and the C(fields) that changed, as dotted paths under its spec.
+  type: dict
+  returned: success
+  sample: {name: cluster-policy, fields: [mig.strategy]}
+"""
+
+from ..module_utils._module import Job, loose, run_module
+
+
+def job() -> Job:
+    from ..module_utils._jobs.cluster_policy import update_policy
+
+    return update_policy
+
+
+if __name__ == "__main__":
+    run_module(loose("accept", "fail_on") | {"spec": {"type": "raw", "required": True}}, job)

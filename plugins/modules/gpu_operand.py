@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_operand
+short_description: Enable, disable, restart or wait for an operand on chosen nodes
+version_added: 0.1.0
+author: The gpufleet.core maintainers
+description:
+  - Works through the operator's C(nvidia.com/gpu.deploy.*) labels and by deleting pods. It never edits a DaemonSet.
+  - A change has the lock, journal, canary and budget of a mode switch, and the same call finishes one that was killed.
+    Where it could take a GPU from a workload, O(workloads) applies.
+  - To enable or restart the driver, the vGPU manager or the VFIO manager, all of the node's operands are stopped and
+    started in order. The node is done when it offers its devices again.
+  - DCGM and the two exporters do not affect workloads, so their nodes are not cordoned and need no budget.
+  - A node that has no use for the operand is skipped. A change that fails is not undone.
+extends_documentation_fragment:
+  - gpufleet.core.attributes
+  - gpufleet.core.attributes.diff
+  - gpufleet.core.connection
+  - gpufleet.core.result
+  - gpufleet.core.rollout
+  - gpufleet.core.selection
+options:
+  name:
+    description:
+      - The operand, named as in its label.
+      - In container mode, V(driver), V(container-toolkit), V(operator-validator), V(device-plugin),
+        V(gpu-feature-discovery), V(mig-manager), V(dcgm), V(dcgm-exporter) or V(node-status-exporter).
+      - In the VM modes, V(vfio-manager), V(vgpu-manager), V(vgpu-device-manager), V(sandbox-validator),
+        V(sandbox-device-plugin), V(kata-manager), V(kata-sandbox-device-plugin) or V(cc-manager).
+    type: raw
+    required: true
+  state:
+    description:
+      - V(enabled) and V(disabled) set the label, and wait for the pod to be ready or gone.
+      - V(restarted) replaces the pod, and so always reports a change.
+      - These three need O(nodes) or O(selector).
+      - V(ready), the default, writes nothing. It waits up to O(timeout) for a ready pod on each node that should have
+        one, and for a rolling update to reach it. In check mode it looks once.
+    type: raw
+seealso:
+  - module: gpufleet.core.gpu_operand_info
+  - module: gpufleet.core.gpu_cluster_policy
+"""
+
+EXAMPLES = r"""
+- name: Turn the exporter off on one node
+  gpufleet.core.gpu_operand:
+    name: dcgm-exporter
+    state: disabled
+    nodes: gpu-2
+
+- name: Restart the driver on a pool, each node once its jobs have ended
+  gpufleet.core.gpu_operand:
+    name: driver
+    state: restarted
+    selector: pool=batch
+    workloads: wait
+
+- name: Wait for the device plugin on every node that should run it
+  gpufleet.core.gpu_operand:
+    name: device-plugin
+    timeout: 5m
+"""
+
+RETURN = r"""
+operand:
+  description: The operand's name.
+  type: str
+  returned: success
+nodes:
+  description: Each node's C(name), C(outcome), C(mode), C(resources) and C(seconds).
+  type: list
+  elements: dict
+  returned: always
+"""
+
+from ..module_utils._module import ROLLOUT, SELECTION, Job, loose, run_module
+
+
+def job() -> Job:
+    from ..module_utils._jobs.operand import manage_operand
+
+    return manage_operand
+
+
+if __name__ == "__main__":
+    run_module(SELECTION | ROLLOUT | loose("state") | {"name": {"type": "raw", "required": True}}, job)
