@@ -195,6 +195,11 @@ class Container:
     def failing(self) -> bool:
         return self.reason in _FAILING_REASONS or bool(self.exit_code)
 
+    @property
+    def cannot_start(self) -> bool:
+        """Its image or its settings are at fault, so neither another operand nor a restart has any bearing on it."""
+        return self.reason in _FAILING_REASONS and self.reason != "CrashLoopBackOff"
+
 
 @dataclass(frozen=True, slots=True)
 class Pod:
