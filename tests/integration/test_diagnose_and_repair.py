@@ -158,11 +158,11 @@ def test_a_repair_that_fails_says_why_and_holds_the_node_only_if_asked(lab, tmp_
     node.wait_for(lambda n: n.pods.get("nvidia-dcgm-exporter") == "ImagePullBackOff")
     node.label({DEPLOY + "dcgm": "paused-for-driver-upgrade"})
     named(lab, {node.name: "operands-left-paused"})
-    result = run_job(repair, lab, timeout=1, bundle=str(tmp_path), on_failure=on_failure)
+    result = run_job(repair, lab, timeout=3, bundle=str(tmp_path), on_failure=on_failure)
     assert (result["ok"], outcomes(result)) == (False, {node.name: "failed"})
     assert {"image-not-found", "image-pull-failed"} & set(codes(result))
     assert result["bundle"].startswith(str(tmp_path))
-    assert node.cordoned == (on_failure == "hold")
+    assert (node.cordoned, node.counters["driver_loads"]) == (on_failure == "hold", 0)
     if on_failure == "hold":
         node.clear()
         (again,) = run_job(repair, lab, timeout=60)["nodes"]

@@ -22,9 +22,8 @@ NEEDS_CONSENT = rule(
 )
 NOT_CURED = rule(
     "repair-did-not-help",
-    "Every safe cure was tried, up to restarting all of the node's operands, and its devices are still wrong.",
-    "The fault is probably in the hardware or on the host. Check dmesg and nvidia-smi there.",
-    guess=True,
+    "Every safe cure that could help was tried, and the node is still not usable.",
+    "See the node's other findings. If only its devices are wrong, check dmesg and nvidia-smi on the host.",
 )
 
 
@@ -39,6 +38,11 @@ def repair_node(look: Look) -> Step:
         step = _follow_up(look) or change_mode(look)
     else:
         step = _cure(settling) or change_mode(settling)
+    if look.memory.stage is Stage.SETTLE and step.memory.stage is Stage.STOP:
+        for pod in view.operand_pods:
+            if pod.blocker and pod.blocker.cannot_start:
+                summary = f"Reloading the driver would not help {pod.name}, which is {pod.state}"
+                return look.fail(NOT_CURED.finding(summary, node=view.name))
     if step.destructive and view.holders and look.entry.options["spare_holders"] and look.memory.stage is Stage.SETTLE:
         holders = [pod.title for pod in view.holders]
         return look.fail(NEEDS_CONSENT.finding(f"It stopped short of {step.status}", node=view.name, evidence=holders))

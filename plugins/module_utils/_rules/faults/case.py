@@ -21,6 +21,8 @@ REACTION = 30  # A controller, to act on a label.
 STEP = 300  # An image pull, a validation, or applying a profile.
 DRIVER_BUILD = 1260  # What the driver's own startup probe allows.
 
+_MOMENT = 3
+
 _OWN_WHILE_CHANGING = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
 
 
@@ -57,7 +59,7 @@ class Case:
 
     @cached_property
     def offers_match(self) -> bool:
-        return self.view.expected(self.view.current_goal).met_by(self.node.offers)
+        return self.view.working or self.view.expected(self.view.current_goal).met_by(self.node.offers)
 
     @cached_property
     def broken(self) -> bool:
@@ -86,6 +88,10 @@ class Case:
 
     def waited(self, seconds: float, *since: str) -> bool:
         return self.overdue or self.age(*since) > seconds
+
+    def unanswered(self, seconds: float, *since: str) -> bool:
+        """Whether a controller has had its time to react. Even an overdue change may have asked only a moment ago."""
+        return self.age(*since) > (_MOMENT if self.overdue else seconds)
 
     @property
     def read_from(self) -> float:

@@ -148,7 +148,7 @@ def _absent(case: Case) -> list[str]:
 
 def _operator_had_time(case: Case) -> bool:
     down = case.snapshot.operator.running is False
-    return down or case.waited(REACTION, case.node.labels_changed, case.node.created)
+    return down or case.unanswered(REACTION, case.node.labels_changed, case.node.created)
 
 
 @node_check

@@ -78,7 +78,6 @@ _DRIVER_CHECKS = (names.DRIVER_VALIDATION, names.VGPU_MANAGER_VALIDATION)
 _RETRY_BY_CRASHING = (names.TOOLKIT_VALIDATION, names.VFIO_VALIDATION)
 _CRASHES_OF_A_START, _RETRY_SECONDS = 5, 120
 _KILLED_BY_REBOOT = 255
-_POD_CREATION = 3
 
 
 class Step(NamedTuple):
@@ -93,11 +92,6 @@ class Step(NamedTuple):
         """Whether it does no more than wait for the validator's marker file."""
         gate = self.container.init and self.container.name.endswith(names.VALIDATION_SUFFIX)
         return gate and self.operand not in (*_VALIDATORS, Operand.TOOLKIT)
-
-    @property
-    def cannot_start(self) -> bool:
-        """Such a failure, as of an image pull, owes nothing to the operands before it."""
-        return self.container.failing and self.container.state == "waiting" and "Crash" not in self.container.reason
 
     @property
     def state(self) -> str:
@@ -167,7 +161,7 @@ def first_failure(case: Case) -> Iterator[Finding]:
     found = [] if waiting and _has_failed(case, waiting[0]) else absent
     found = found or [each for step in waiting[:1] for each in _judge(case, step)] or absent
     yield from found[:1]
-    unrelated = [step for step in waiting[1:] if step.cannot_start]
+    unrelated = [step for step in waiting[1:] if step.container.cannot_start]
     if unrelated and not found:
         yield from _judge(case, unrelated[0])
 
@@ -176,8 +170,7 @@ def _absent(case: Case) -> Iterator[Finding]:
     view, order = case.view, names.MODE_OPERANDS[case.view.mode]
     present = {pod.owner_name for pod in view.operand_pods}
     wanted = [each for each in view.expected_daemonsets if each.name not in present and each.operand in order]
-    # Even a change that is overdue may have asked for the pod only a moment ago.
-    had_time = case.age(*case.last_progress) > (_POD_CREATION if case.overdue else 2 * REACTION)
+    had_time = case.unanswered(2 * REACTION, *case.last_progress)
     for daemonset in sorted(wanted, key=lambda each: order.index(each.operand)):
         if taints := _untolerated(case, daemonset):
             yield case.finding(TAINTED, f"A taint keeps {daemonset.name} off the node", taints)
@@ -205,7 +198,7 @@ def _untolerated(case: Case, daemonset: DaemonSet) -> list[str]:
 
 def _has_failed(case: Case, step: Step) -> bool:
     container = step.container
-    if step.cannot_start:
+    if step.container.cannot_start:
         return True
     if not (container.failing or _flaps(case, container)):
         return False
@@ -240,7 +233,7 @@ def _judge(case: Case, step: Step) -> Iterator[Finding]:
     elif match := signatures.recognise([*state, *lines] if conclusive else lines, failed=conclusive):
         row, line = match
         held = _holders(case) if row.rule in (signatures.DRIVER_IN_USE, signatures.EVICTION_BLOCKED) else []
-        image = [f"image {step.container.image}"] if step.cannot_start else []
+        image = [f"image {step.container.image}"] if step.container.cannot_start else []
         yield case.finding(row.rule, f"{subject} fails: {row.summary}", [state[0], quote(line), *image, *held])
     elif conclusive:
         quoted = [f"{name}: {line}" for name, log in sources for line in decisive_lines(log)]
