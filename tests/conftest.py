@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import pytest
 from hypothesis import HealthCheck, settings
 
+from plugins.module_utils._evidence import storage
+from plugins.module_utils._machine import node
 from tests.lab import Lab
 
 # The same examples on every run, and no verdict that depends on how busy the machine is.
@@ -28,3 +30,14 @@ def lab(shared_lab: Lab) -> Iterator[Lab]:
     """A cluster with operator 25.10.0 and no GPU node, all to this test."""
     yield shared_lab
     shared_lab.reset()
+
+
+@pytest.fixture(autouse=True)
+def bundles_stay_out_of_home(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> None:
+    monkeypatch.setattr(storage, "DEFAULT_FOLDER", str(tmp_path_factory.getbasetemp() / "bundles"))
+
+
+@pytest.fixture
+def impatient(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Fail a crash-looping node within seconds. A short timeout would also cut its rollback short."""
+    monkeypatch.setattr(node, "LASTING_FAILURE", 1.5)

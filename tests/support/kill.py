@@ -46,7 +46,7 @@ def run_after_kill(job, lab, **options):
 
 
 def run_killed_after_each_write(job, lab, most_runs=60, **options):
-    """Rerun the job, killing it after one write each time, until it ends by itself. Returns the result and the kills."""
+    """Rerun the job, killing it after one write each time, until it ends by itself. Also counts the kills."""
     for kills in range(most_runs):
         if result := run_killed(job, lab, 1, **options):
             return result, kills

@@ -67,6 +67,10 @@ class Cluster:
         groups = self.request("GET", "/apis", "discover the cluster's APIs").get("groups") or ()
         return {"": "v1"} | {group["name"]: group["preferredVersion"]["version"] for group in groups}
 
+    def rediscover(self) -> None:
+        """Call after adding a CRD."""
+        self.__dict__.pop("_served", None)
+
     def serves(self, resource: Resource) -> bool:
         return resource.group in self._served
 
@@ -161,6 +165,8 @@ class Cluster:
         query |= {name: "true" for name, on in (("previous", key.previous), ("timestamps", timestamps)) if on}
         path = self.path(PODS, f"{key.pod}/log", key.namespace)
         data: bytes = self._send("GET", path, f"read the log of {key.pod}", query=query, patience=0)
+        if len(data) >= LOG_BYTES and lines > 1:  # The limit cuts off the end, which is the part that matters.
+            return self.log(key, lines=max(1, lines // 8), timestamps=timestamps)
         return data.decode(errors="replace")
 
     def follow_log(self, key: LogKey) -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import getpass
+import math
 import os
 import secrets
 import socket
@@ -140,7 +141,11 @@ class Lock:
             raise
 
     def _spec(self) -> dict[str, object]:
-        return {"holderIdentity": self._holder, "leaseDurationSeconds": round(DEAD_AFTER), "renewTime": _timestamp()}
+        return {
+            "holderIdentity": self._holder,
+            "leaseDurationSeconds": math.ceil(DEAD_AFTER),
+            "renewTime": _timestamp(),
+        }
 
 
 def _version(lease: Raw) -> str:

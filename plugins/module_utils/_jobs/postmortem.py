@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 
 from .._io.reader import read_logs
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
 from .._rules.failures import NO_EVIDENCE
-from .._rules.registry import Finding, FleetError
+from .._rules.registry import Finding
 from .context import Context
 
 
@@ -26,15 +28,17 @@ class Postmortem:
         moment = copy(snapshot)
         moment.taken, moment.logs = self._context.cluster.now(), {}
         view = NodeView(moment, moment.nodes[node])
-        read_logs(self._context.cluster, moment, logs_for_failure(view))
-        self._context.result.add([*explain_failure(view), failure])
+        with self._never_fatal("The failure could not be diagnosed"):
+            read_logs(self._context.cluster, moment, logs_for_failure(view))
+            self._context.result.add(explain_failure(view))
+        self._context.result.add([failure])
         self.save([node])
 
     def save(self, nodes: list[str] | None) -> None:
         from .._evidence.capture import save_bundle
 
         result = self._context.result
-        try:
+        with self._never_fatal("No bundle was saved"):
             path = save_bundle(
                 self._context.cluster,
                 self._destination,
@@ -43,20 +47,23 @@ class Postmortem:
                 before=self._before,
                 timeline=self.timeline,
             )
-        except (FleetError, OSError) as error:  # The rollback matters more than its record.
-            result.add([NO_EVIDENCE.finding(f"No bundle was saved: {error}")])
-            return
-        self._saved.append(path)
-        result.bundle = result.bundle or path
-        for node in nodes or ():
-            result.nodes.get(node, {}).setdefault("bundle", path)
+            self._saved.append(path)
+            result.bundle = result.bundle or path
+            for node in nodes or ():
+                result.nodes.get(node, {}).setdefault("bundle", path)
 
     def finish(self) -> None:
         """Bring the saved reports up to date with how the run ended."""
         for path in self._saved:
             from .._evidence.capture import add_outcome
 
-            try:
+            with self._never_fatal(f"The report in {path} lacks the outcome"):
                 add_outcome(path, self._context.result, self.timeline)
-            except (FleetError, OSError) as error:
-                self._context.result.add([NO_EVIDENCE.finding(f"The report in {path} lacks the outcome: {error}")])
+
+    @contextmanager
+    def _never_fatal(self, consequence: str) -> Iterator[None]:
+        """The rollback matters more than its record, whatever a broken cluster makes the recording trip over."""
+        try:
+            yield
+        except Exception as error:
+            self._context.result.add([NO_EVIDENCE.finding(f"{consequence}: {error}")])

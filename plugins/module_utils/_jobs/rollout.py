@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from .._evidence.storage import check_destination
 from .._io import resources
 from .._io.errors import FORBIDDEN
 from .._io.permissions import Need, require
@@ -77,6 +78,8 @@ class Campaign:
             has_work = self._has_work(plan)
             if has_work:
                 require(self.context.cluster, needs_of(plan))
+                if self.settings.bundle:
+                    check_destination(self.settings.bundle)
             if self.context.check_mode:
                 plan.preview_vms(result)
                 result.changed = bool(plan.planned)

@@ -49,6 +49,5 @@ def next_request(
             # The run strategy is recorded first, because stopping can overwrite it.
             if record := view.snapshot.journal.vms.get(pod.vm_key):
                 return asked, StopVm(record)
-            record = StoppedVm(pod.namespace, pod.vm, view.name, view.snapshot.vms[pod.vm_key], pod.requests)
-            return drain, WriteJournal(put=(record,))
+            return drain, WriteJournal(put=(StoppedVm.of(pod, view.snapshot.vms[pod.vm_key]),))
     return drain, None

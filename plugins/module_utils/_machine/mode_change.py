@@ -105,8 +105,9 @@ def settle(look: Look) -> Step:
         if step.failure is None:
             return step
         if gaps:
-            # On a node that was broken to begin with, reloading the driver may be what it takes.
-            untried = not look.memory.restarts and not look.entry.before.working
+            # If this driver never served a profile, reloading it may be what it takes.
+            before = look.entry.before
+            untried = not look.memory.restarts and not (before.working and before.goal.mode is look.goal.mode)
             return (_restart(look, "the profile could not be applied") if untried else None) or step
     return _wait_for_devices(look) if gaps else look.done()
 

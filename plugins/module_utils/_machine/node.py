@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 
 from .._model import names
 from .._model.journal import Before, Direction, Entry, Goal
@@ -25,6 +25,8 @@ _HANDS_OFF = dict.fromkeys((names.AUTOSCALER_HANDS_OFF, names.KARPENTER_HANDS_OF
 _UID_PREFIX = 13
 # The container driver's manager lifts the cordon each time it runs, whoever set it.
 _SPARE_CORDONS = 3
+# Driver managers fail and then succeed while an old driver unloads, so only a failure that lasts ends a change early.
+LASTING_FAILURE = 300.0
 
 
 def open_entry(view: NodeView, group: str, change: str, target: Goal, **options: object) -> Entry:
@@ -79,7 +81,8 @@ class Job:
     follow: tuple[Tail, ...] = ()
     picture: Hashable = None
     quiet_since: float = 0.0
-    failing_since: float | None = None
+    first_failed: Mapping[str, float] = field(default_factory=dict)
+    """When each operand container, as `pod/container`, was first seen failing."""
     cordons: int = 0
     holders_listed: int | None = None
     """The snapshot's outage count when the holders were last read from the server."""
@@ -166,15 +169,17 @@ def _observe(job: Job, view: NodeView, now: float) -> Job:
         frozenset(view.node.offers.items()),
         view.node.ready,
     )
-    # A crash-looping container runs now and then, so a restart counts too.
-    blockers = (pod.blocker for pod in view.operand_pods if not pod.uid.startswith(job.entry.old_pods))
-    failing = any(each and (each.failing or each.restarts) for each in blockers)
     return replace(
         job,
         picture=picture,
         quiet_since=job.quiet_since if picture == job.picture else now,
-        failing_since=(now if job.failing_since is None else job.failing_since) if failing else None,
+        first_failed=dict.fromkeys(_failing_containers(view), now) | dict(job.first_failed),
     )
+
+
+def _failing_containers(view: NodeView) -> list[str]:
+    pods = (pod for pod in view.operand_pods if not pod.deleting)
+    return [f"{pod.name}/{each.name}" for pod in pods for each in pod.containers if each.failing]
 
 
 def _cordon(job: Job, view: NodeView, rules: Rules, now: float) -> tuple[Job, Action | None]:
@@ -208,12 +213,10 @@ def _stuck(job: Job, view: NodeView, step: Step, settings: Settings, now: float)
     owner = view.pod_of(names.GPU_OWNER[goal.mode])
     if goal.mode is not names.Mode.CONTAINER and view.mode is goal.mode and owner and view.driver_on_host:
         return HOST_DRIVER.finding(f"{owner.name} found an NVIDIA driver on the host", node=name)
-    # Driver managers fail and then succeed while an old driver unloads, so only lasting failure counts.
-    failing_for = 0 if job.failing_since is None else now - job.failing_since
-    failing_now = any(pod.blocker and pod.blocker.failing for pod in view.operand_pods)
-    if failing_now and failing_for > max(300, settings.timeout / 4):
-        summary = f"An operand has been failing for {failing_for:.0f} s"
-        return failures.OPERAND_KEEPS_FAILING.finding(summary, node=name, evidence=view.gaps(goal))
+    for container in _failing_containers(view) if job.touched and not step.action else ():
+        if (lasted := now - job.first_failed[container]) > LASTING_FAILURE:
+            summary = f"{container} has been failing for {lasted:.0f} s"
+            return failures.OPERAND_KEEPS_FAILING.finding(summary, node=name, evidence=view.gaps(goal))
     if now <= job.deadline:
         return None
     if not view.node.ready:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from .._model.devices import Counts, describe
+from .._model.devices import describe
 from .._model.journal import StoppedVm
 from .._model.objects import Pod
 from .._model.snapshot import Snapshot
@@ -29,16 +29,24 @@ def never_restarted(vm: StoppedVm) -> str | None:
     return reasons.get(vm.run_strategy)
 
 
-def free_devices(view: NodeView) -> Counter[str]:
-    return Counter() if view.out_of_service else Counter(view.node.offers) - Counter(view.used)
+class Room(NamedTuple):
+    """A node, as the scheduler sees it when it places a VM."""
+
+    labels: Mapping[str, str]
+    free: Counter[str]
+
+    @classmethod
+    def on(cls, view: NodeView) -> Room:
+        return cls(view.labels, Counter() if view.out_of_service else Counter(view.node.offers) - Counter(view.used))
 
 
-def take(rooms: list[Counter[str]], devices: Counts) -> bool:
-    """Reserve the devices on the first node that has them all."""
-    room = next((room for room in rooms if room >= Counter(devices)), None)
-    if room is not None:
-        room.subtract(devices)
-    return room is not None
+def take(rooms: Iterable[Room], vm: StoppedVm) -> bool:
+    """Reserve the VM's devices on the first node that could run it."""
+    for room in rooms:
+        if room.free >= Counter(vm.devices) and vm.node_selector.items() <= room.labels.items():
+            room.free.subtract(vm.devices)
+            return True
+    return False
 
 
 class VmKeeper:
@@ -97,7 +105,10 @@ class VmKeeper:
         launchers = self._launchers()
         for vm in list(self._snapshot.journal.vms.values()) if run_ends else ():
             stopping = vm.key in launchers
-            self.give_up(vm, "it is still stopping" if stopping else f"no node has {describe(vm.devices)} free")
+            self.give_up(
+                vm,
+                "it is still stopping" if stopping else f"no node that it can run on has {describe(vm.devices)} free",
+            )
             if not stopping and vm.node not in self._snapshot.journal.nodes:
                 yield WriteJournal(drop=(vm,))
 
@@ -118,11 +129,11 @@ class VmKeeper:
         """The scheduler picks the node, so no node that is still to change may have room either."""
         snapshot = self._snapshot
         nodes = [node for node in snapshot.nodes.values() if vm.devices.keys() <= node.offers.keys()]
-        rooms = {node.name: free_devices(NodeView(snapshot, node)) for node in nodes}
-        if take([room for name, room in rooms.items() if name in still_to_change], vm.devices):
+        rooms = {node.name: Room.on(NodeView(snapshot, node)) for node in nodes}
+        if take([room for name, room in rooms.items() if name in still_to_change], vm):
             return False
         safe = [room for name, room in rooms.items() if name not in still_to_change]
         for key, other in self._starting.items():
             if key not in launchers or not launchers[key].node:
-                take(safe, other.devices)
-        return take(safe, vm.devices)
+                take(safe, other)
+        return take(safe, vm)

@@ -10,7 +10,7 @@ from typing import Any
 from .devices import Counts
 from .hardware import Hardware
 from .names import Mode
-from .objects import PciGpu, Raw
+from .objects import PciGpu, Pod, Raw
 
 FORMAT = 1
 
@@ -110,6 +110,13 @@ class StoppedVm:
     node: str
     run_strategy: str
     devices: Counts
+    node_selector: Mapping[str, str]
+
+    @classmethod
+    def of(cls, launcher: Pod, run_strategy: str) -> StoppedVm:
+        return cls(
+            launcher.namespace, launcher.vm, launcher.node, run_strategy, launcher.requests, launcher.node_selector
+        )
 
     @property
     def key(self) -> str:

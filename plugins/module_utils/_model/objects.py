@@ -96,7 +96,7 @@ class Node:
     kernel: str = ""
     kubelet: str = ""
     label_owners: Mapping[str, str] = field(default_factory=dict)
-    """The field manager of each label that this collection writes."""
+    """The field managers of each label that this collection writes."""
     labels_changed: str = ""
     """When a writer of NVIDIA's labels last changed the node; empty without managed fields."""
 
@@ -145,7 +145,7 @@ def _label_owners(metadata: Raw) -> dict[str, str]:
         owned = dig(entry, "fieldsV1", "f:metadata", "f:labels") or ()
         for label in (*names.REQUEST_LABELS, names.OPERANDS_SWITCH):
             if f"f:{label}" in owned:
-                owners[label] = entry.get("manager", "")
+                owners[label] = " and ".join(filter(None, (owners.get(label), entry.get("manager"))))
     return owners
 
 
@@ -328,6 +328,8 @@ class DaemonSet:
     update_strategy: str = "RollingUpdate"
     generation: int = 1
     """The template's generation, which the DaemonSet's pods carry as `pod-template-generation`."""
+    module_type: str | None = None
+    """The kernel modules that a driver's DaemonSet asks for."""
 
     @classmethod
     def parse(cls, raw: Raw) -> DaemonSet:
@@ -341,6 +343,15 @@ class DaemonSet:
             images={each["name"]: each.get("image", "") for each in containers},
             update_strategy=dig(raw, "spec", "updateStrategy", "type") or "RollingUpdate",
             generation=int(dig(metadata, "annotations", "deprecated.daemonset.template.generation") or 1),
+            module_type=next(
+                (
+                    variable.get("value")
+                    for each in containers[:1]
+                    for variable in each.get("env") or ()
+                    if variable["name"] == names.MODULE_TYPE_VARIABLE
+                ),
+                None,
+            ),
         )
 
     @property

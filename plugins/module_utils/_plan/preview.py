@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._machine.vms import free_devices, never_restarted, take, vm_result
+from .._machine.vms import Room, never_restarted, take, vm_result
 from .._model.catalog import cards_named_in
 from .._model.devices import PASSTHROUGH_GPU, Counts, describe, device_of, same_device
 from .._model.journal import Entry, StoppedVm
+from .._model.names import MODE
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView, gpu_nodes
 from .._rules.registry import Finding, Severity, rule
@@ -37,7 +38,7 @@ def node_diff(view: NodeView, entry: Entry) -> dict[str, Any]:
 def vm_fates(snapshot: Snapshot, planned: Mapping[str, Entry]) -> Iterator[tuple[dict[str, Any], Finding | None]]:
     views = gpu_nodes(snapshot)
     vms = [
-        StoppedVm(pod.namespace, pod.vm, view.name, snapshot.vms[pod.vm_key], pod.requests)
+        StoppedVm.of(pod, snapshot.vms[pod.vm_key])
         for view in views
         if view.name in planned
         for pod in view.holders
@@ -45,25 +46,23 @@ def vm_fates(snapshot: Snapshot, planned: Mapping[str, Entry]) -> Iterator[tuple
     ]
     wanted = {resource for vm in vms for resource in vm.devices}
     rooms = [
-        _room_after(view, planned[view.name], wanted) if view.name in planned else free_devices(view)
+        _room_after(view, planned[view.name], wanted) if view.name in planned else Room.on(view)
         for view in views
         if vms
     ]
     for vm in vms:
-        reason = never_restarted(vm) or (
-            None if take(rooms, vm.devices) else f"no node will have {describe(vm.devices)} free"
-        )
+        reason = never_restarted(vm) or (None if take(rooms, vm) else f"no node will have {describe(vm.devices)} free")
         yield (
             vm_result(vm, reason),
             VM_STRANDED.finding(f"VM {vm.key} would stay stopped: {reason}") if reason else None,
         )
 
 
-def _room_after(view: NodeView, entry: Entry, resources: set[str]) -> Counter[str]:
+def _room_after(view: NodeView, entry: Entry, resources: set[str]) -> Room:
     options = view.expected(entry.goal).options
-    if entry.before.cordoned or not options:
-        return Counter()
-    return Counter({resource: _count_of(resource, options[0], entry.hardware.boards) for resource in resources})
+    devices = options[0] if options and not entry.before.cordoned else {}
+    free = Counter({resource: _count_of(resource, devices, entry.hardware.boards) for resource in resources})
+    return Room({**view.labels, MODE: entry.goal.mode}, free)
 
 
 def _count_of(resource: str, devices: Counts, boards: tuple[str, ...]) -> int:

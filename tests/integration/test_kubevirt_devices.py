@@ -1,0 +1,65 @@
+"""Permitting devices keeps every other entry, and never takes a device from a VM."""
+
+import pytest
+
+from plugins.module_utils._jobs.kubevirt_devices import permit_devices
+from tests.support.fleet import A2_2Q, PASSTHROUGH_A2, add, switch_nodes, text_of
+from tests.support.run import codes, run_job
+
+
+def spec_with(shape, settings):
+    return {None: {"configuration": settings}, "v1beta1": settings, "v1": {"virtualization": settings}}[shape]
+
+
+@pytest.mark.parametrize("shape", [None, "v1beta1", "v1"])
+def test_a_switch_warns_until_the_devices_are_permitted(lab, shape):
+    nic = {"pciDeviceSelector" if shape else "pciVendorSelector": "8086:1572", "resourceName": "intel.com/nic"}
+    kubevirt = lab.install_kubevirt(shape, spec_with(shape, {"permittedHostDevices": {"pciHostDevices": [nic]}}))
+    vgpu, _ = add(lab, "vm-vgpu"), add(lab, "vm-passthrough")
+    warnings = ["devices-not-permitted", "kubevirt-would-delete-vgpus"]
+    assert codes(switch_nodes(lab, [vgpu], "vm-vgpu"), "warning") == warnings
+    preview = run_job(permit_devices, lab, check=True)
+    assert preview["changed"]
+    assert "NVIDIA A2-2Q" in preview["diff"][0]["after"]
+    assert codes(switch_nodes(lab, [vgpu], "vm-vgpu", vgpu_config="A2-4Q", check=True), "warning") == warnings
+
+    result = run_job(permit_devices, lab)
+
+    assert (result["changed"], result["kubevirt"]["added"]) == (True, [PASSTHROUGH_A2, A2_2Q])
+    kubevirt.vm(vgpu, "desktop", gpus=[A2_2Q])
+    pci = kubevirt.resource()["spec"]["configuration"]["permittedHostDevices"]["pciHostDevices"]
+    assert [(each["pciVendorSelector"], each["resourceName"]) for each in pci] == [
+        ("8086:1572", "intel.com/nic"),
+        ("10DE:25B6", PASSTHROUGH_A2),
+    ]
+    assert codes(switch_nodes(lab, [vgpu], "vm-vgpu"), "warning") == []
+    assert not run_job(permit_devices, lab)["changed"]
+
+
+def test_a_first_entry_bars_no_device_that_a_vm_uses(lab):
+    kubevirt, vgpu, passthrough = lab.install_kubevirt(), add(lab, "vm-vgpu"), add(lab, "vm-passthrough")
+    kubevirt.vm(passthrough, "render", gpus=[PASSTHROUGH_A2])
+    assert run_job(permit_devices, lab, check=True, nodes=vgpu.name)["kubevirt"]["added"] == [PASSTHROUGH_A2, A2_2Q]
+
+    kubevirt.vm(None, "router", host_devices=["intel.com/nic"], run_strategy="Halted", wait=False)
+    assert "workloads/router" in text_of(run_job(permit_devices, lab), "would-bar-device-in-use")
+    assert "permittedHostDevices" not in kubevirt.resource()["spec"].get("configuration", {})
+
+
+def test_mdev_handling_that_is_in_use_stays_on(lab):
+    lab.install_kubevirt(
+        spec=spec_with(None, {"mediatedDevicesConfiguration": {"mediatedDeviceTypes": ["nvidia-222"]}})
+    )
+    add(lab, "vm-vgpu")
+
+    assert codes(run_job(permit_devices, lab)) == ["kubevirt-mdevs-in-use"]
+    assert lab.writes() == []
+
+
+def test_settings_that_flux_manages_are_left_for_git(lab):
+    kubevirt = lab.install_kubevirt()
+    lab.manage(kubevirt.resource(), {"spec": {"imagePullPolicy": "Always"}}, manager="kustomize-controller")
+    add(lab, "vm-vgpu")
+
+    assert "NVIDIA A2-2Q" in text_of(run_job(permit_devices, lab), "kubevirt-managed-by-gitops")
+    assert lab.writes() == []
