@@ -1,4 +1,4 @@
-"""Run a module while showing its progress, and let it know if the playbook dies.
+"""Run a module on the host's cluster while showing its progress, and let it know if the playbook dies.
 
 meta/runtime.yml routes every module that talks to a cluster through this action.
 """
@@ -17,7 +17,23 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._plan import clusters, values
+from ..module_utils._plan.result import Result
+from ..module_utils._plan.summary import headline
+from ..module_utils._plan.variables import near_misses
+from ..module_utils._rules.registry import FleetError
+
 _PARENT_CHECK_SECONDS = 0.2
+# What K8S_AUTH_* may say about some other cluster: each option, and its aliases.
+_LOGIN_OPTIONS = (
+    ("context",),
+    ("host",),
+    ("api_key",),
+    ("validate_certs", "verify_ssl"),
+    ("ca_cert", "ssl_ca_cert"),
+    ("client_cert", "cert_file"),
+    ("client_key", "key_file"),
+)
 
 
 class ActionModule(ActionBase):
@@ -26,16 +42,45 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         result: dict[str, Any] = super().run(tmp, task_vars)
         task_vars = task_vars or {}
-        host = task_vars.get("inventory_hostname", "localhost")
-        arguments = dict(self._task.args)
+        host = task_vars.get("inventory_hostname", clusters.LOCALHOST)
+        try:
+            self._check_variables(task_vars)
+        except FleetError as error:
+            refused = Result()
+            refused.stop(*error.findings)
+            return result | refused.dump() | {"changed": False, "failed": True, "msg": headline(refused)}
+
+        arguments = self._cluster_of_host(task_vars) | self._task.args
+        if "plan_id" in arguments:
+            arguments["plan_id"] = clusters.plan_id_for(host, arguments["plan_id"])
+        if self._connection.transport == "local":
+            arguments["working_directory"] = os.getcwd()
+        prefix = "" if host == clusters.LOCALHOST else f"[{host}] "
         try:
             if isinstance(arguments.get("kubeconfig"), Mapping):
                 arguments["kubeconfig"] = self._as_file(arguments["kubeconfig"])
-            with _progress_pipe("" if host == "localhost" else f"[{host}] ", quiet=bool(self._task.no_log)) as pipe:
-                arguments["progress_pipe"] = pipe
+            with _progress_pipe(prefix, quiet=bool(self._task.no_log)) as pipe:
+                arguments |= {"progress_pipe": pipe, "working_directory": os.getcwd()}
                 return result | dict(self._execute_module(module_args=arguments, task_vars=task_vars))
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _check_variables(self, task_vars: Mapping[str, Any]) -> None:
+        """Only the collection's roles read the variables. Hooks, and the calls after them, come too late to refuse."""
+        in_our_role = task_vars.get("ansible_collection_name") == "gpufleet.core"
+        if in_our_role and "gpu_hook" not in task_vars and not self._task.args.get("previous"):
+            if findings := list(near_misses(task_vars)):
+                raise FleetError(*findings)
+            clusters.check_waves(self._templar.template(task_vars.get("gpu_waves")))
+
+    def _cluster_of_host(self, task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        """Connection options from gpu_kubeconfig and gpu_context, unless the task names a cluster itself."""
+        given = self._task.args
+        own = {name: self._templar.template(task_vars.get(f"gpu_{name}")) for name in ("kubeconfig", "context")}
+        own = {name: value for name, value in own.items() if values.text(value)}
+        if not own or given.get("host") or (given.get("kubeconfig") and "kubeconfig" in own):
+            return {}
+        return {names[0]: "" for names in _LOGIN_OPTIONS if given.keys().isdisjoint(names)} | own
 
     def _as_file(self, kubeconfig: Mapping[str, Any]) -> str:
         """As an argument, its tokens and keys would be logged."""

@@ -7,6 +7,8 @@ requirements:
   - PyYAML
 notes:
   - With no connection option, the module uses E(KUBECONFIG), then C(~/.kube/config), then the pod's service account.
+  - The variables C(gpu_kubeconfig) and C(gpu_context) stand in for O(kubeconfig) and O(context). If one is set, the
+    C(K8S_AUTH_*) variables that name a server or a login are ignored, as they may be another cluster's.
   - The action group C(group/gpufleet.core.cluster) sets the connection for a whole play through C(module_defaults).
 options:
   kubeconfig:
@@ -62,5 +64,11 @@ options:
         type: str
   progress_pipe:
     description: Set by the collection's action plugin, which shows progress while the module works. Do not set it.
+    type: path
+  working_directory:
+    description: Where relative paths start. The action plugin sets it to the folder that the playbook was run from.
+    type: path
+  working_directory:
+    description: Set by the same plugin, so that relative paths start where Ansible was run. Do not set it.
     type: path
 """

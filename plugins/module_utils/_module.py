@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +45,8 @@ CONNECTION: Spec = {
         "apply_defaults": True,
     },
     "progress_pipe": {"type": "path"},
+    "working_directory": {"type": "path"},
+    "working_directory": {"type": "path"},
 }
 
 
@@ -65,10 +69,15 @@ def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) 
         if find_spec(name) is None:
             module.fail_json(msg=missing_required_lib(package))
 
+    # Ansible starts a local module in the playbook's folder, but a user's relative paths start where they stand.
+    with suppress(OSError):
+        os.chdir(module.params["working_directory"] or ".")
+
     from ._io.console import Console
     from ._jobs.context import Context
     from ._plan.summary import headline
 
+    os.chdir(module.params["working_directory"] or ".")
     context = Context(module.params, module.check_mode, Console(module.params["progress_pipe"]))
     context.console.cancel_on_signals()
     result = context.run(load_job())

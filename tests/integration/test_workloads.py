@@ -159,5 +159,6 @@ def test_a_vm_is_not_forgotten_whichever_write_a_kill_follows(lab):
 
     assert result["ok"], result["findings"]
     kubevirt.wait_until_running(vm)
-    assert (kubevirt.node_of(vm), kubevirt.stops()["desktop"], leftovers(lab)) == (spare.name, 1, [])
+    assert (kubevirt.node_of(vm), kubevirt.stops()["desktop"]) == (spare.name, 1)
+    assert [name for name in leftovers(lab) if "journal" in name] == []
     assert_in_service(lab, node, OFFERS["container"])

@@ -46,6 +46,7 @@ def needs_of(plan: Plan) -> Iterator[Need]:
     yield Need("patch", resources.NODES)
     yield from (Need("watch", resource) for resource in (resources.NODES, resources.PODS))
     yield Need("watch", resources.DAEMONSETS, namespace)
+    yield Need("delete", resources.PODS, namespace)
     for verb in ("create", "patch", "delete"):
         yield from (Need(verb, resource, namespace) for resource in (resources.CONFIGMAPS, resources.LEASES))
     for name in plan.planned if plan.settings.workloads is Workloads.EVICT else ():
@@ -92,7 +93,7 @@ class Campaign:
                 with writing(
                     self.context, plan.snapshot.operator.namespace, self._read, self.settings.bundle
                 ) as session:
-                    gate = self._carry_out(session)
+                    gate = self.carry_out(session)
         except FleetError:
             result.settle_planned(Outcome.SKIPPED if result.changed else Outcome.REFUSED)
             raise
@@ -122,7 +123,7 @@ class Campaign:
         groups = not self.halted and any(self._concerns(plan, group) for group in plan.groups)
         return groups or bool(plan.stale or plan.snapshot.journal.vms)
 
-    def _carry_out(self, session: Session) -> tuple[str, Gate] | None:
+    def carry_out(self, session: Session) -> tuple[str, Gate] | None:
         result = self.context.result
         plan = self._plan(session.snapshot)
         plan.report(result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 
@@ -15,7 +15,7 @@ from .._io.lock import Lock
 from .._machine import actions
 from .._machine.rollout import Rollout, Tick
 from .._model.objects import Node, Pod, Raw, dig
-from .._model.snapshot import Snapshot
+from .._model.snapshot import Snapshot, Tail
 from .._rules.registry import Finding
 from .context import Context
 from .postmortem import Postmortem
@@ -63,10 +63,13 @@ class Session:
     def roll(self, rollout: Rollout) -> None:
         def step() -> bool:
             self.drive(rollout.tick(now()))
-            self._feed.follow(rollout.tails)
+            self.follow(rollout.tails)
             return rollout.finished
 
         self.wait_until(step)
+
+    def follow(self, tails: Collection[Tail]) -> None:
+        self._feed.follow(tails)
 
     def wait_until(self, condition: Callable[[], bool], timeout: float = float("inf")) -> bool:
         """Asks after every change to the snapshot, and a few times a second so that timers run."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from . import names
 from .catalog import CARDS
@@ -18,6 +18,7 @@ from .profiles import Profile, ProfileEntry, ProfileError, Sharing, mig_device, 
 from .snapshot import Snapshot
 
 MOST_GPUS = 32
+_UNSHARED = Sharing({})
 _WHOLE = (ProfileEntry(None, (), {WHOLE_GPU: 1}),)
 _PASSED_THROUGH = (ProfileEntry(None, (), {PASSTHROUGH_GPU: 1}),)
 
@@ -65,17 +66,26 @@ def expected_of(snapshot: Snapshot, node: Node, goal: Goal, hardware: Hardware) 
     return Expected(goal.mode, tuple(option for option in options if option))
 
 
-def options_for(snapshot: Snapshot, node: Node, goal: Goal, hardware: Hardware) -> Iterator[tuple[int, Counts]]:
+def options_for(snapshot: Snapshot, node: Node, goal: Goal, hardware: Hardware) -> tuple[tuple[int, Counts], ...]:
     """For each set of GPUs that the node may have: their number, and the devices that the goal makes of them."""
-    profile = profile_for(snapshot, node, goal)
     shared = _sharing(snapshot, node) if goal.mode is Mode.CONTAINER else None
+    return _options(profile_for(snapshot, node, goal), hardware, shared, _mig_strategy(snapshot))
+
+
+@lru_cache(maxsize=256)  # A fleet has few kinds of node.
+def _options(
+    profile: Profile, hardware: Hardware, shared: Sharing | None, strategy: str
+) -> tuple[tuple[int, Counts], ...]:
+    options = []
     for gpus in possible_gpus(hardware, profile):
         devices: Counter[str] = Counter()
         for index, gpu in enumerate(gpus):
             # Each matching entry clears the GPU first, so the last one stands.
             entry = next((entry for entry in reversed(profile) if entry.matches(index, gpu)), None)
             devices.update(entry.devices if entry else {WHOLE_GPU: 1} if shared else {})
-        yield len(gpus), shared.applied_to(_named_by_strategy(snapshot, shared, devices)) if shared else dict(devices)
+        offered = shared.applied_to(_named_by(shared.mig_strategy or strategy, devices)) if shared else dict(devices)
+        options.append((len(gpus), offered))
+    return tuple(options)
 
 
 def possible_gpus(hardware: Hardware, profile: Profile) -> list[tuple[PciGpu, ...]]:
@@ -143,22 +153,21 @@ def _config_text(snapshot: Snapshot, name: str, key: str) -> str:
 def _sharing(snapshot: Snapshot, node: Node) -> Sharing:
     config = (snapshot.policy.get("devicePlugin", "config") if snapshot.policy else None) or {}
     if not config.get("name"):
-        return Sharing({})
+        return _UNSHARED
     if config["name"] not in snapshot.configmaps:
         raise ProfileError(f"ConfigMap {config['name']} was not found")
     keys = list(snapshot.configmaps[config["name"]])
     # With no choice made, the plugin falls back to the key `default`, then to the only key, then to no settings.
     fallback = "default" if "default" in keys else keys[0] if len(keys) == 1 else None
     key = node.labels.get(names.PLUGIN_CONFIG) or config.get("default") or fallback
-    return sharing(_config_text(snapshot, config["name"], key)) if key else Sharing({})
+    return sharing(_config_text(snapshot, config["name"], key)) if key else _UNSHARED
 
 
 def _mig_strategy(snapshot: Snapshot) -> str:
     return str((snapshot.policy.get("mig", "strategy") if snapshot.policy else None) or "single")
 
 
-def _named_by_strategy(snapshot: Snapshot, shared: Sharing, devices: Counts) -> Counts:
-    strategy = shared.mig_strategy or _mig_strategy(snapshot)
+def _named_by(strategy: str, devices: Counts) -> Counts:
     if strategy == "mixed" or not any(name.startswith(MIG_PREFIX) for name in devices):
         return devices
     if strategy != "single" or len(devices) > 1:

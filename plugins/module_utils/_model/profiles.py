@@ -22,7 +22,7 @@ class ProfileError(ValueError):
     """A profile ConfigMap is missing or malformed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ProfileEntry:
     indices: tuple[int, ...] | None
     """None means every GPU."""
@@ -103,7 +103,7 @@ def _device_id(text: str) -> str:
     return f"{number >> 16 or number:04x}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sharing:
     """The device plugin's settings that change what a container node offers."""
 

@@ -1,0 +1,57 @@
+"""The journal's stored form. Format 1 must open in every later release."""
+
+import json
+from pathlib import Path
+
+from plugins.module_utils._io import journal_store
+from plugins.module_utils._io.journal_store import JournalStore, read_journal
+from plugins.module_utils._model.journal import Note
+
+FORMAT_1 = json.loads((Path(__file__).parent / "journal-format-1.json").read_text())
+
+
+class ConfigMaps(dict):
+    def create(self, _, body, namespace):
+        self[body["metadata"]["name"]] = dict(body["data"])
+
+    def patch(self, _, name, patch, namespace):
+        self[name] = {key: text for key, text in (self[name] | patch["data"]).items() if text is not None}
+
+    def delete(self, _, name, namespace):
+        del self[name]
+
+
+def stored(records):
+    return {"gpufleet-journal-0": {str(index): json.dumps(each) for index, each in enumerate(records)}}
+
+
+def test_format_1_opens_whole():
+    journal = read_journal(stored(FORMAT_1))
+
+    entry = journal.nodes["gpu-1"]
+    assert (str(entry.target), str(entry.goal), entry.before.cordoned) == ("vm-vgpu (A2-2Q)", "vm-passthrough", True)
+    assert entry.before.labels["nvidia.com/gpu.deploy.cc-manager"] == "false"
+    assert entry.hardware.gpus[0].device == "25b6"
+    assert journal.vms["team/desktop"].run_strategy == "Manual"
+    assert journal.groups["vdi"].owed == ("after_canary", "after_group")
+    assert journal.unreadable == {}
+
+
+def test_a_newer_or_damaged_record_is_reported_and_not_dropped():
+    configmaps = stored([FORMAT_1[0] | {"format": 2}, {"format": 1, "kind": "node", "record": {}}, []])
+
+    journal = read_journal(configmaps)
+
+    assert (len(journal.unreadable), journal.nodes) == (3, {})
+    assert "format 2" in journal.unreadable["gpufleet-journal-0/0"]
+
+
+def test_records_spread_over_configmaps_which_go_when_they_empty(monkeypatch):
+    monkeypatch.setattr(journal_store, "RECORDS_PER_CONFIGMAP", 2)
+    cluster, notes = ConfigMaps(), [Note(name, {}) for name in ("a/b", "a.b", "a b", "ü", "e")]
+
+    JournalStore(cluster, "ns", cluster).write(put=notes)
+    assert (len(cluster), list(read_journal(cluster).notes.values())) == (3, notes)
+
+    JournalStore(cluster, "ns", cluster).write(drop=notes)
+    assert cluster == {}
