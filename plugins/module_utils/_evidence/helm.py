@@ -23,7 +23,7 @@ def history(secrets: Iterable[Raw]) -> list[Raw]:
 
 
 def _revision(secret: Raw) -> dict[str, Any]:
-    labels, release = secret["metadata"].get("labels") or {}, _decoded(dig(secret, "data", "release") or "")
+    labels, release = secret["metadata"].get("labels") or {}, decoded(dig(secret, "data", "release") or "")
     number = labels.get("version", "")
     return {
         "release": labels.get("name", ""),
@@ -39,7 +39,7 @@ def _revision(secret: Raw) -> dict[str, Any]:
     }
 
 
-def _decoded(text: str) -> Any:
+def decoded(text: str) -> Any:
     """None if it cannot be decoded; the Secret's labels still tell of the revision."""
     try:
         data = base64.b64decode(base64.b64decode(text))  # Once by Helm, and once by the API.

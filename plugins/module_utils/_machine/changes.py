@@ -7,10 +7,12 @@ from typing import NamedTuple
 from .mode_change import change_mode
 from .operand_change import change_operand
 from .repair import repair_node
+from .replacement import replace_pods
 from .step import Change
 
 MODE_CHANGE = "mode"
 REPAIR = "repair"
+UPGRADE = "upgrade"
 OPERAND_CHANGE = "operand"
 
 
@@ -26,4 +28,5 @@ CHANGES = {
     MODE_CHANGE: Kind(change_mode, "the switch or apply_fleet.yml"),
     OPERAND_CHANGE: Kind(change_operand, "the module gpu_operand", undoable=False),
     REPAIR: Kind(repair_node, "repair.yml", undoable=False),
+    UPGRADE: Kind(replace_pods, "upgrade_driver.yml or upgrade_operator.yml"),
 }

@@ -56,6 +56,9 @@ GPU_FAMILY = NVIDIA + "gpu.family"
 GPU_REPLICAS = NVIDIA + "gpu.replicas"
 DRIVER_VERSION = NVIDIA + "cuda.driver-version.full"
 UPGRADE_STATE = NVIDIA + "gpu-driver-upgrade-state"
+UPGRADE_SKIP = NVIDIA + "gpu-driver-upgrade.skip"
+UPGRADE_KEEP_CORDON = NVIDIA + "gpu-driver-upgrade.node-initial-state.unschedulable"
+DRIVER_OWNER = NVIDIA + "gpu-operator.driver.owner"
 
 NFD_PREFIX = "feature.node.kubernetes.io/"
 NFD_GPU_LABELS = tuple(f"{NFD_PREFIX}pci-{kind}10de.present" for kind in ("", "0302_", "0300_"))
@@ -73,6 +76,7 @@ PAUSED_FOR_MIG = PAUSED + "mig-change"
 PENDING, REBOOTING, SUCCESS, FAILED = "pending", "rebooting", "success", "failed"
 MIG_DISABLED = "all-disabled"
 UPGRADE_REQUIRED, UPGRADE_DONE, UPGRADE_FAILED = "upgrade-required", "upgrade-done", "upgrade-failed"
+UPGRADE_VALIDATING = "validation-required"
 UPGRADE_EVICTING = ("pod-deletion-required", "drain-required")
 
 _SANDBOX = (Operand.SANDBOX_VALIDATOR, Operand.SANDBOX_PLUGIN, Operand.CC_MANAGER)
@@ -153,6 +157,9 @@ CUDA_VALIDATION = "cuda-validation"
 PLUGIN_VALIDATION = "plugin-validation"
 VALIDATION_SUFFIX = "-validation"
 OPERATOR_APP = "gpu-operator"
+OPERATOR_LEASE = "53822513.nvidia.com"
+DRIVER_IMAGE_VARIABLE = "DRIVER_IMAGE"
+VGPU_HOST_DRIVER_TYPE = "vgpu-host-manager"
 VALIDATION_APPS = frozenset({"nvidia-cuda-validator", "nvidia-device-plugin-validator"})
 
 VFS_CREATED_LINE = "Done, now waiting for signal"
@@ -182,7 +189,12 @@ HELM_RELEASE = "meta.helm.sh/release-name"
 AUTOSCALER_HANDS_OFF = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 KARPENTER_HANDS_OFF = "karpenter.sh/do-not-disrupt"
 MACHINE = "machine.openshift.io/machine"
+HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 MCO_PREFIX = "machineconfiguration.openshift.io/"
 
 # The operator deletes another mode's `deploy.*=false`, so those wait in this annotation for their mode's return.
 PARKED = "gpufleet.io/parked-labels"
+# Marks a node whose UPGRADE_SKIP label is ours, and not an administrator's.
+SKIP_IS_OURS = "gpufleet.io/upgrade-held"
+# Marks a Subscription that was made anew in order to reach one version.
+RESUBSCRIBED = "gpufleet.io/resubscribed"

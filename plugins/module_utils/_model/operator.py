@@ -79,6 +79,15 @@ def is_operator(labels: Raw) -> bool:
     return names.OPERATOR_APP in (labels.get("app"), labels.get("app.kubernetes.io/component"))
 
 
+def operator_deployments(deployments: Iterable[Raw]) -> list[Raw]:
+    return [
+        raw
+        for raw in deployments
+        if raw["metadata"]["name"] == names.OPERATOR_APP
+        or is_operator(dig(raw, "spec", "selector", "matchLabels") or {})
+    ]
+
+
 @dataclass(frozen=True)
 class Operator:
     namespace: str = ""
@@ -97,12 +106,7 @@ def find_operator(
     namespace: str, policy: Policy | None, pods: Iterable[Pod], deployments: Iterable[Raw], csvs: Iterable[Raw]
 ) -> Operator:
     own_pods = [pod for pod in pods if is_operator(pod.labels) and not pod.finished]
-    own = [
-        raw
-        for raw in deployments
-        if raw["metadata"]["name"] == names.OPERATOR_APP
-        or is_operator(dig(raw, "spec", "selector", "matchLabels") or {})
-    ]
+    own = operator_deployments(deployments)
     labels = {**(own_pods[0].labels if own_pods else {}), **((dig(own[0], "metadata", "labels") or {}) if own else {})}
     # During an OLM upgrade two CSVs exist; the one that succeeded is the one that runs.
     csv_names = [

@@ -38,6 +38,8 @@ class Snapshot:
     pods: dict[str, dict[str, Pod]] = field(default_factory=dict)
     """The pods that concern GPUs, by node name (empty if unscheduled), then by UID."""
     daemonsets: dict[str, DaemonSet] = field(default_factory=dict)
+    revisions: dict[tuple[str, int], str] = field(default_factory=dict)
+    """The hash of a DaemonSet's template, by its name and generation, if a job has read them."""
     configmaps: dict[str, dict[str, str]] = field(default_factory=dict)
     """The data of the ConfigMaps in the operator's namespace."""
     features: dict[str, Features] = field(default_factory=dict)

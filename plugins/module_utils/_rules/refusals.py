@@ -110,6 +110,11 @@ def node_refusals(view: NodeView, goal: Goal) -> list[Finding]:
     return [finding for check in _CHECKS for finding in check(view, goal)]
 
 
+def restart_refusals(view: NodeView, goal: Goal) -> list[Finding]:
+    """Why a node's operands would not come back, in the mode that it has, once they are stopped."""
+    return [finding for check in (_ready, _operands_allowed, _taints) for finding in check(view, goal)]
+
+
 def _ready(view: NodeView, goal: Goal) -> Iterator[Finding]:
     if not view.node.ready and not view.machine_config_updating:
         yield NOT_READY.finding("It is not Ready", node=view.name)

@@ -1,0 +1,21 @@
+"""Read which revision each of the operator's DaemonSets is at."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._model.revisions import current_revisions, is_observed
+from .._model.snapshot import Snapshot
+from . import resources
+
+if TYPE_CHECKING:
+    from .client import Cluster
+
+
+def read_revisions(cluster: Cluster, snapshot: Snapshot) -> bool:
+    """Returns whether they are known for every DaemonSet as the snapshot has it."""
+    namespace = snapshot.operator.namespace
+    daemonsets = list(cluster.list(resources.DAEMONSETS, namespace))
+    snapshot.revisions = current_revisions(daemonsets, cluster.list(resources.CONTROLLER_REVISIONS, namespace))
+    known = all((each.name, each.generation) in snapshot.revisions for each in snapshot.daemonsets.values())
+    return known and all(map(is_observed, daemonsets))

@@ -1,0 +1,102 @@
+"""Bring a node's operand pods to their DaemonSets' present templates, and verify the devices that it had.
+
+The step has no direction: an upgrade is undone by putting the former templates back and taking the same step.
+"""
+
+from __future__ import annotations
+
+from .._model import names
+from .._model.names import Operand
+from .._model.objects import Pod
+from .._model.revisions import has_version, outdated_pods
+from .._rules.failures import OPERAND_KEEPS_FAILING, REVERTED
+from .._rules.faults.upgrades import UPGRADE_FAILED
+from . import operands
+from .actions import DeletePod, PatchNode, differing
+from .mode_change import MOST_RESTARTS, change_mode, old_pods_remain
+from .step import Look, Stage, Step
+
+# Where the operator's own upgrade controller gives up on a driver container.
+_MOST_DRIVER_RESTARTS = 10
+_CONTROLLER_AT_REST = (None, names.UPGRADE_DONE, names.UPGRADE_REQUIRED, names.UPGRADE_FAILED)
+
+
+def replace_pods(look: Look) -> Step:
+    """The entry's options: which `operands` count, the driver `version` if one is due, whether the node is `steered`
+    through the upgrade controller, whether this is a `retry` after a failure, and whether it is part of an `undo`.
+    """
+    view, options = look.view, look.entry.options
+    outdated = outdated_pods(view, options["operands"])
+    if failure := _lost_cause(look):
+        return failure
+    if view.labels.get(names.OPERANDS_SWITCH) != names.OFF and look.memory.stage in (Stage.BEGIN, Stage.RESUME):
+        if step := _steer(look, outdated) if options["steered"] else None:
+            return step
+        if outdated or (options["retry"] and old_pods_remain(look) and view.gaps(look.goal)):
+            return operands.stop(look)
+        look = look.remember(stage=Stage.SETTLE)
+    step = change_mode(look)
+    # A node that was broken before the upgrade cannot be asked to work after its undoing.
+    as_found = options["undo"] and not look.entry.before.working and _is_started(look)
+    return _finish(look, outdated) if step.verified or as_found else step
+
+
+def _is_started(look: Look) -> bool:
+    view = look.view
+    ours = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
+    return not any(view.labels.get(label) == names.OFF != look.entry.before.labels.get(label) for label in ours)
+
+
+def _is_new(look: Look, pod: Pod) -> bool:
+    return not pod.uid.startswith(look.entry.old_pods)
+
+
+def _lost_cause(look: Look) -> Step | None:
+    view, version = look.view, look.entry.options["version"]
+    pod = view.pod_of(names.GPU_OWNER[look.goal.mode])
+    if pod is None or pod.main is None or not _is_new(look, pod) or pod in outdated_pods(view):
+        return None
+    if version and not has_version(pod.main.image, version):
+        summary = f"Its new pod has the image {pod.main.image}: something changed the version from {version}"
+        return look.fail(REVERTED.finding(summary, node=view.name))
+    if not pod.main.ready and pod.main.restarts > _MOST_DRIVER_RESTARTS:
+        summary = f"{pod.main.name} has failed {pod.main.restarts} times with the image {pod.main.image}"
+        return look.fail(OPERAND_KEEPS_FAILING.finding(summary, node=view.name, evidence=view.gaps(look.goal)))
+    return None
+
+
+def _steer(look: Look, outdated: list[Pod]) -> Step | None:
+    """Let the upgrade controller replace the driver's pod. None once it has, or if it is not going to."""
+    view = look.view
+    driver, state = view.pod_of(Operand.DRIVER), view.labels.get(names.UPGRADE_STATE)
+    held = view.labels.get(names.UPGRADE_SKIP) == names.ON
+    if driver in outdated and (held or state in (names.UPGRADE_FAILED, names.UPGRADE_VALIDATING)):
+        # With no state it judges the node afresh, finds it cordoned, and so leaves the cordon for us to lift.
+        labels = differing(view.labels, {names.UPGRADE_SKIP: None, names.UPGRADE_STATE: None})
+        action = PatchNode(view.name, labels, differing(view.node.annotations, {names.SKIP_IS_OURS: None}))
+        return look.do("handing it to the upgrade controller", action, destructive=True)
+    if state not in _CONTROLLER_AT_REST:
+        return look.remember(applies=1).wait(f"the upgrade controller is at {state}")
+    if state == names.UPGRADE_FAILED and look.memory.applies:
+        return look.fail(UPGRADE_FAILED.finding("The upgrade controller gave up on it", node=view.name))
+    if driver in outdated:
+        absent = look.quiet >= look.patience(300, 1 / 2)
+        return None if absent else look.wait("waiting for the upgrade controller")
+    if outdated and driver and _is_new(look, driver):
+        # Its driver manager has restarted most operands, but never all.
+        pod = next((pod for pod in outdated if not pod.deleting), None)
+        status = "replacing its other operands"
+        return look.do(status, DeletePod(pod), destructive=True) if pod else look.wait(status)
+    return None
+
+
+def _finish(look: Look, outdated: list[Pod]) -> Step:
+    view = look.view
+    if outdated:
+        if look.memory.restarts > MOST_RESTARTS:
+            return look.wait("its DaemonSets keep changing")
+        return operands.stop(look, "restarting its operands: their DaemonSets changed again")
+    # Starting the operands names the mode and profile outright. The node may have had them by default.
+    if labels := differing(view.labels, {label: look.entry.before.labels.get(label) for label in names.REQUEST_LABELS}):
+        return look.do("restoring its labels", PatchNode(view.name, labels), destructive=False)
+    return look.done()
