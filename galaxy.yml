@@ -9,6 +9,7 @@ description: Ordered, verified and reversible changes to NVIDIA GPU nodes on Kub
 license:
   - Apache-2.0
 tags: [infrastructure, cloud, kubernetes, openshift, nvidia, gpu, kubevirt]
+repository: https://example.com/gpufleet/core  # A placeholder until the collection is published.
 dependencies: {}
 build_ignore:
   - ".*"

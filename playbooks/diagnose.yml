@@ -1,8 +1,11 @@
 ---
+- name: Find the clusters
+  import_playbook: tasks/find_clusters.yml
+
 - name: Say why GPU nodes are broken, from a cluster or a bundle
-  hosts: localhost
+  hosts: "{{ __gpu_clusters }}"
   gather_facts: false
-  vars:
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/clusters.yml
   roles:
     - gpufleet.core.diagnose

@@ -1,8 +1,13 @@
 ---
+- name: Find the clusters
+  import_playbook: tasks/find_clusters.yml
+
 - name: Cure the faults that are safe to cure, and list the rest
-  hosts: localhost
+  hosts: "{{ __gpu_clusters }}"
+  serial: "{{ __gpu_waves }}"
+  max_fail_percentage: 0
   gather_facts: false
-  vars:
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/clusters.yml
   roles:
     - gpufleet.core.repair

@@ -1,8 +1,11 @@
 ---
+- name: Find the clusters
+  import_playbook: tasks/find_clusters.yml
+
 - name: Show the GPU nodes, their modes, devices, holders and health
-  hosts: localhost
+  hosts: "{{ __gpu_clusters }}"
   gather_facts: false
-  vars:
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/clusters.yml
   roles:
     - gpufleet.core.status

@@ -1,9 +1,15 @@
 ---
+- name: Find the clusters
+  import_playbook: tasks/find_clusters.yml
+
 - name: Bring GPU nodes to container mode
-  hosts: localhost
+  hosts: "{{ __gpu_clusters }}"
+  serial: "{{ __gpu_waves }}"
+  max_fail_percentage: 0
   gather_facts: false
+  vars_files:
+    - vars/clusters.yml
   vars:
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
     __gpu_playbook_mode: container
   roles:
     - gpufleet.core.switch

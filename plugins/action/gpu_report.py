@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._plan import values
+from ..module_utils._plan import clusters, values
 from ..module_utils._plan.result import Result
-from ..module_utils._plan.summary import headline, render
+from ..module_utils._plan.summary import headline, render, render_clusters
 from ..module_utils._rules.registry import rule
 
 NOT_SAVED = rule("report-not-saved", "The path in gpu_report cannot be written.", "Choose another path.")
@@ -20,26 +21,55 @@ NOT_SAVED = rule("report-not-saved", "The path in gpu_report cannot be written."
 class ActionModule(ActionBase):
     _supports_check_mode = True
     _requires_connection = False
-    _VALID_ARGS = frozenset({"result", "path"})
+    _VALID_ARGS = frozenset({"result", "path", "combine"})
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        result = Result.load(self._task.args["result"])
-        result.extra = {key: value for key, value in result.extra.items() if not key.startswith("_")}
-        if path := values.text(self._task.args.get("path")):
-            try:
-                _save(Path(path).expanduser(), result)
-            except OSError as error:
-                result.stop(NOT_SAVED.finding(f"Cannot write {path}: {error.strerror}"))
-        Display().display(render(result))
-        return {
+        task_vars = task_vars or {}
+        result, published = _load(self._task.args["result"]), None
+        if not (variable := values.text(self._task.args.get("combine"))):
+            published = self._save(result, result.dump)
+            Display().display(render(result))
+        elif task_vars["inventory_hostname"] == task_vars["ansible_play_batch"][-1]:
+            published = self._report_wave(result, variable, task_vars)
+        bundles = (result.bundle, *(node.get("bundle") for node in result.nodes.values()))
+        answer = {
             "changed": False,
             "ok": result.ok,
             "headline": headline(result),
-            "ansible_stats": {"data": {"gpufleet": result.dump()}, "per_host": False, "aggregate": False},
+            "bundles": list(dict.fromkeys(filter(None, bundles))),
         }
+        if published:
+            answer["ansible_stats"] = {"data": {"gpufleet": published}, "per_host": False, "aggregate": False}
+        return answer
+
+    def _report_wave(self, own: Result, variable: str, task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        """A wave's last host speaks for all so far, because after a failed wave nothing else runs."""
+        hosts, wave = list(task_vars["ansible_play_hosts_all"]), task_vars["ansible_play_batch"]
+        results: dict[str, Result | None] = dict.fromkeys(hosts)
+        for host in hosts[: hosts.index(wave[-1])]:
+            raw = task_vars["hostvars"][host].get(variable) or {}
+            results[host] = _load(raw) if "schema" in raw else None
+        results[wave[-1]] = own
+        published = self._save(own, lambda: clusters.combine(results))
+        Display().display(render_clusters(results, wave, published["plan_id"]))
+        return published
+
+    def _save(self, result: Result, dump: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Returns what `dump` gives in the end. If that could not be saved, `result` says so."""
+        document = dump()
+        if name := values.text(self._task.args.get("path")):
+            path = Path(name).expanduser()
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+            except OSError as error:
+                result.stop(NOT_SAVED.finding(f"Cannot write {name}: {error.strerror}"))
+                return dump()
+        return document
 
 
-def _save(path: Path, result: Result) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(result.dump(), indent=2) + "\n", encoding="utf-8")
+def _load(raw: Mapping[str, Any]) -> Result:
+    result = Result.load(raw)
+    result.extra = {key: value for key, value in result.extra.items() if not key.startswith("_")}
+    return result

@@ -17,6 +17,11 @@ options:
   path:
     description: Where to write the result as JSON, in check mode too.
     type: path
+  combine:
+    description:
+      - The name of the variable in which each host of the play has registered its result.
+      - If set, one result is shown, saved and published for all hosts, and brought up to date after each wave.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -33,6 +38,11 @@ RETURN = r"""
 ok:
   description: Whether the result was ok, and could be saved.
   type: bool
+  returned: always
+bundles:
+  description: The paths of the evidence bundles that the result names.
+  type: list
+  elements: str
   returned: always
 headline:
   description: The result in one line.

@@ -40,6 +40,16 @@ def render(result: Result) -> str:
     return _CONTROL.sub(" ", "\n".join(lines))
 
 
+def render_clusters(results: Mapping[str, Result | None], wave: Sequence[str], plan_id: str | None) -> str:
+    """The wave's clusters in full, then every cluster in one line. None stands for one that was not reached."""
+    reached = {host: result for host, result in results.items() if result}
+    lines = [f"== {host} ==\n{render(result)}\n" for host, result in reached.items() if host in wave]
+    lines += [f"{host}: {headline(result) if result else 'not reached'}" for host, result in results.items()]
+    if any(result.count(Outcome.PLANNED) for result in reached.values()):
+        lines.append(f"Plan id for all clusters: {plan_id}")
+    return _CONTROL.sub(" ", "\n".join(lines))
+
+
 def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
     """The same cause on many nodes is one item. Errors come first, each severity in the order found."""
     grouped: dict[tuple[str, ...], list[Finding]] = {}

@@ -20,3 +20,4 @@
 - name: Report
   ansible.builtin.import_role:
     name: gpufleet.core.report
+    rolespec_validate: false

@@ -11,3 +11,4 @@
 - name: Report
   ansible.builtin.import_role:
     name: gpufleet.core.report
+    rolespec_validate: false
