@@ -1,5 +1,5 @@
 ---
-requires_ansible: ">=2.17.0"
+requires_ansible: ">=2.17.14"
 action_groups:
   cluster:
     - gpu_cluster_policy

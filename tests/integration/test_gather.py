@@ -44,7 +44,9 @@ def test_a_bundle_gives_the_findings_that_were_found_live(lab, tmp_path):
 
     offline = run_job(diagnose, None, bundle=gathered["bundle"])
     assert codes(live) == ["vgpu-applied-before-vfs"]
-    assert offline["findings"] == gathered["findings"] == live["findings"]
+    *diagnosis, unread = gathered["findings"]
+    assert offline["findings"] == diagnosis == live["findings"]
+    assert unread["summary"] == "Could not read Helm history"  # The role gpufleet-read is given no Secrets.
     assert "1 of 2 GPU nodes is out of service" in Path(gathered["postmortem"]["html"]).read_text()
 
 

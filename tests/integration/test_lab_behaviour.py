@@ -187,7 +187,8 @@ def test_a_restricted_user_is_refused_and_counted(lab: Lab, certificate: bool) -
     assert json.loads(kubectl(lab, user, "get", "--raw", "/api/v1/nodes").stdout)["items"]
     assert "Forbidden" in kubectl(lab, user, "delete", "--raw", "/api/v1/nodes/none").stderr
     assert [(r.verb, r.resource, r.status) for r in lab.writes(user)] == [("delete", "nodes", 403)]
-    assert lab.requests() == []
+    assert lab.requests() == lab.requests(user)
+    assert lab.requests("someone-else") == []
 
 
 def test_a_switch_outlives_an_api_server_restart(lab: Lab) -> None:

@@ -211,11 +211,11 @@ class Lab:
         """A new service account, or with `certificate` a user. A grant is an RBAC rule or a ClusterRole's name."""
         return self._loop.run(create_identity(self._cluster, grants, namespaced or {}, certificate))
 
-    def requests(self, user: str | Identity = ADMIN) -> list[Request]:
-        """What a user has asked since the last reset. The default is the user of `kubeconfig`, not of `api`."""
-        return self._control_plane.audit.requests(user if isinstance(user, str) else user.user)
+    def requests(self, user: str | Identity | None = None) -> list[Request]:
+        """What a user has asked since the last reset. The default is everyone but the simulation and `api`."""
+        return self._control_plane.audit.requests(user.user if isinstance(user, Identity) else user)
 
-    def writes(self, user: str | Identity = ADMIN) -> list[Request]:
+    def writes(self, user: str | Identity | None = None) -> list[Request]:
         return [request for request in self.requests(user) if request.writes]
 
     def forget_requests(self) -> None:

@@ -1,4 +1,7 @@
-"""Run the collection against a lab: a job in this process, which is quick, or a playbook, as a user would."""
+"""Run the collection against a lab: a job in this process, which is quick, or a playbook, as a user would.
+
+Either runs under the least role of deploy/rbac.yml that is meant for it, unless it is given a kubeconfig.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ from pathlib import Path
 
 from plugins.module_utils._io.console import Console
 from plugins.module_utils._jobs.context import Context
+from tests.support.accounts import OPERATE, account, role_for
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -32,7 +36,8 @@ class Transcript(Console):
 def run_job(job, lab, check=False, console=None, **options):
     """The job's result as a module would return it, plus its `progress` lines."""
     console = console or Transcript()
-    context = Context({"kubeconfig": str(lab.kubeconfig) if lab else None, **options}, check, console)
+    kubeconfig = str(account(lab, role_for(job.__name__))) if lab else None
+    context = Context({"kubeconfig": kubeconfig, **options}, check, console)
     result = context.run(job)
     console.cancelled.set()
     return json.loads(json.dumps(result.dump())) | {
@@ -50,12 +55,12 @@ def outcomes(result):
     return {node["name"]: node["outcome"] for node in result["nodes"]}
 
 
-def environment(lab=None, **variables):
+def environment(lab=None, role=OPERATE, **variables):
     kept = {
         key: value for key, value in os.environ.items() if not key.startswith(("K8S_AUTH_", "ANSIBLE_", "KUBECONFIG"))
     }
     settings = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1", "ANSIBLE_PIPELINING": "1"}
-    return kept | settings | ({"KUBECONFIG": str(lab.kubeconfig)} if lab else {}) | variables
+    return kept | settings | ({"KUBECONFIG": str(account(lab, role))} if lab else {}) | variables
 
 
 def playbook_command(name, *args, **variables):
@@ -76,7 +81,7 @@ def run_playbook(name, lab, *args, env=None, **variables):
         report = Path(folder, "report.json")
         done = subprocess.run(
             playbook_command(name, *args, **{"gpu_report": str(report), **variables}),
-            env=environment(lab, **(env or {})),
+            env=environment(lab, role_for(str(name)), **(env or {})),
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -19,6 +19,7 @@ class Need(NamedTuple):
     resource: Resource
     namespace: str = ""
     subresource: str = ""
+    name: str = ""
 
     def __str__(self) -> str:
         what = f"{self.resource}/{self.subresource}" if self.subresource else self.resource

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from .._evidence.storage import check_destination
-from .._io import resources
+from .._io import journal_store, lock, resources
 from .._io.errors import FORBIDDEN
 from .._io.permissions import Need, require
 from .._io.reader import read_snapshot
@@ -47,8 +47,9 @@ def needs_of(plan: Plan) -> Iterator[Need]:
     yield from (Need("watch", resource) for resource in (resources.NODES, resources.PODS))
     yield Need("watch", resources.DAEMONSETS, namespace)
     yield Need("delete", resources.PODS, namespace)
-    for verb in ("create", "patch", "delete"):
-        yield from (Need(verb, resource, namespace) for resource in (resources.CONFIGMAPS, resources.LEASES))
+    for resource, own in ((resources.CONFIGMAPS, f"{journal_store.PREFIX}0"), (resources.LEASES, lock.NAME)):
+        yield Need("create", resource, namespace)
+        yield from (Need(verb, resource, namespace, name=own) for verb in ("patch", "delete"))
     for name in plan.planned if plan.settings.workloads is Workloads.EVICT else ():
         for pod in plan.view(name).holders:
             if pod.vm:

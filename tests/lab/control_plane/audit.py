@@ -43,14 +43,14 @@ class AuditLog:
     def forget(self) -> None:
         self._start = self.path.stat().st_size if self.path.exists() else 0
 
-    def requests(self, user: str) -> list[Request]:
+    def requests(self, user: str | None) -> list[Request]:
         if not self.path.exists():
             return []
         with self.path.open("rb") as log:
             log.seek(self._start)
             events = [json.loads(line) for line in log if line.endswith(b"\n")]
         # A long request is logged when it starts and when it ends.
-        by_id = {event["auditID"]: event for event in events if event["user"].get("username") == user}
+        by_id = {event["auditID"]: event for event in events if user in (None, event["user"].get("username"))}
         return [_request(event) for event in by_id.values()]
 
 

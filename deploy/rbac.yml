@@ -1,0 +1,209 @@
+---
+# Each ClusterRole is complete on its own. docs/permissions.md says what each allows, and what that amounts to.
+# The service account is bound to gpufleet-operate only.
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: gpufleet-read
+    rules:
+      - &read-core
+        apiGroups: [""]
+        resources: [nodes, pods, configmaps, events]
+        verbs: [list]
+      - &read-logs
+        apiGroups: [""]
+        resources: [pods/log]
+        verbs: [get]
+      - &read-apps
+        apiGroups: [apps]
+        resources: [daemonsets, deployments, controllerrevisions]
+        verbs: [list]
+      - &read-budgets
+        apiGroups: [policy]
+        resources: [poddisruptionbudgets]
+        verbs: [list]
+      - &read-leases
+        apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        verbs: [list]
+      - &read-nvidia
+        apiGroups: [nvidia.com]
+        resources: [clusterpolicies, nvidiadrivers]
+        verbs: [get, list]
+      - &read-features
+        apiGroups: [nfd.k8s-sigs.io]
+        resources: [nodefeatures]
+        verbs: [list]
+      - &read-olm
+        apiGroups: [operators.coreos.com]
+        resources: [clusterserviceversions, subscriptions, installplans]
+        verbs: [get, list]
+      - &read-openshift
+        apiGroups: [config.openshift.io, machine.openshift.io]
+        resources: [clusterversions, machines]
+        verbs: [list]
+      - &read-kubevirt
+        apiGroups: [kubevirt.io, hco.kubevirt.io]
+        resources: [kubevirts, hyperconvergeds, virtualmachines, virtualmachineinstances]
+        verbs: [get, list]
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: gpufleet-operate
+    rules:
+      - *read-core
+      - *read-logs
+      - *read-apps
+      - *read-budgets
+      - *read-leases
+      - *read-nvidia
+      - *read-features
+      - *read-olm
+      - *read-openshift
+      - *read-kubevirt
+      - &label-and-cordon
+        apiGroups: [""]
+        resources: [nodes]
+        verbs: [get, watch, patch]
+      - &restart-operands
+        apiGroups: [""]
+        resources: [pods]
+        verbs: [watch, delete]
+      - &watch-operands
+        apiGroups: [apps]
+        resources: [daemonsets]
+        verbs: [watch]
+      - &evict
+        apiGroups: [""]
+        resources: [pods/eviction]
+        verbs: [create]
+      - &stop-vms
+        apiGroups: [subresources.kubevirt.io]
+        resources: [virtualmachines/stop, virtualmachines/start]
+        verbs: [update]
+      - &permit-devices
+        apiGroups: [kubevirt.io, hco.kubevirt.io]
+        resources: [kubevirts, hyperconvergeds]
+        verbs: [patch]
+      - &roll-drivers
+        apiGroups: [nvidia.com]
+        resources: [clusterpolicies, nvidiadrivers]
+        verbs: [patch]
+      # Kubernetes cannot limit "create" to a name. Nothing else may be changed or deleted.
+      - &begin-lock
+        apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        verbs: [create]
+      - &keep-lock
+        apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        resourceNames: [gpufleet]
+        verbs: [get, patch, delete]
+      - &begin-journal
+        apiGroups: [""]
+        resources: [configmaps]
+        verbs: [create]
+      - &keep-journal
+        apiGroups: [""]
+        resources: [configmaps]
+        # Each holds 200 unfinished nodes or stopped VMs.
+        resourceNames:
+          - gpufleet-journal-0
+          - gpufleet-journal-1
+          - gpufleet-journal-2
+          - gpufleet-journal-3
+          - gpufleet-journal-4
+          - gpufleet-journal-5
+          - gpufleet-journal-6
+          - gpufleet-journal-7
+          - gpufleet-journal-8
+          - gpufleet-journal-9
+        verbs: [patch, delete]
+
+  # Installing an operator means granting it its own roles, so this one can make itself an administrator.
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: gpufleet-upgrade
+    rules:
+      - *read-core
+      - *read-logs
+      - *read-apps
+      - *read-budgets
+      - *read-leases
+      - *read-nvidia
+      - *read-features
+      - *read-olm
+      - *read-openshift
+      - *read-kubevirt
+      - *label-and-cordon
+      - *restart-operands
+      - *watch-operands
+      - *evict
+      - *stop-vms
+      - *permit-devices
+      - *roll-drivers
+      - *begin-lock
+      - *keep-lock
+      - *begin-journal
+      - *keep-journal
+      # OLM
+      - apiGroups: [operators.coreos.com]
+        resources: [clusterserviceversions, subscriptions, installplans]
+        verbs: [create, patch, delete]
+      - apiGroups: [packages.operators.coreos.com]
+        resources: [packagemanifests]
+        verbs: [get, list]
+      # Helm: its releases, which are Secrets, and the kinds that NVIDIA's chart and its hooks consist of.
+      - apiGroups: [""]
+        resources: [namespaces]
+        verbs: [get, create, patch]
+      - apiGroups: [""]
+        resources: [secrets, configmaps, serviceaccounts, services]
+        verbs: &manage [get, list, watch, create, update, patch, delete]
+      - apiGroups: [apps]
+        resources: [deployments, daemonsets]
+        verbs: *manage
+      - apiGroups: [apps]
+        resources: [replicasets]
+        verbs: [list, watch]
+      - apiGroups: [batch]
+        resources: [jobs]
+        verbs: *manage
+      - apiGroups: [nvidia.com, nfd.k8s-sigs.io]
+        resources: [clusterpolicies, nvidiadrivers, nodefeaturerules]
+        verbs: *manage
+      - apiGroups: [apiextensions.k8s.io]
+        resources: [customresourcedefinitions]
+        verbs: [get, list, watch, create, update, patch]
+      - apiGroups: [rbac.authorization.k8s.io]
+        resources: [clusterroles, clusterrolebindings, roles, rolebindings]
+        verbs: [get, list, watch, create, update, patch, delete, bind, escalate]
+
+  - apiVersion: v1
+    kind: Namespace
+    metadata:
+      name: gpufleet
+
+  - apiVersion: v1
+    kind: ServiceAccount
+    metadata:
+      name: gpufleet
+      namespace: gpufleet
+
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: gpufleet
+    roleRef:
+      apiGroup: rbac.authorization.k8s.io
+      kind: ClusterRole
+      name: gpufleet-operate
+    subjects:
+      - kind: ServiceAccount
+        name: gpufleet
+        namespace: gpufleet
