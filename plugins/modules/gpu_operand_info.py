@@ -57,7 +57,9 @@ operands:
       description: On how many chosen nodes it is C(expected), C(ready), C(outdated), C(paused) and C(disabled).
       type: dict
     daemonsets:
-      description: Each one's C(name), main C(image), C(images) by container, C(revision) and C(update_strategy).
+      description:
+        - Each one's C(name), main C(image), C(images) by container and C(update_strategy).
+        - Its C(revision) counts the changes to its pod template, and C(revision_hash) is the one that its pods carry.
       type: list
       elements: dict
 nodes:

@@ -11,7 +11,6 @@ import yaml
 
 from .._io import resources
 from .._io.errors import ApiError
-from .._io.reader import read_snapshot
 from .._model.objects import Raw
 from .._model.operator import Policy
 from .._model.snapshot import Snapshot
@@ -22,17 +21,17 @@ from .._plan.settings import Settings
 from .._rules.registry import FleetError, after_acceptance, errors_in
 from .._rules.state import NO_OPERATOR, journal_findings
 from .context import Context
-from .operand_info import read_revisions
+from .operand_info import read_with_revisions
 from .session import now, writing
 
 
 def update_policy(context: Context) -> None:
     settings, result = Settings.parse(context.options, now()), context.result
     spec = _spec(context.options.get("spec"))
-    snapshot = read_snapshot(context.cluster)
+    snapshot = read_with_revisions(context)
     before, after = _rehearse(context, snapshot, spec, settings)
     if before.get() != after.get() and not context.check_mode:
-        with writing(context, snapshot.operator.namespace, lambda: read_snapshot(context.cluster), None) as session:
+        with writing(context, snapshot.operator.namespace, lambda: read_with_revisions(context), None) as session:
             before, _ = _rehearse(context, session.snapshot, spec, settings)
             after = _patch(context, before, spec)
 
@@ -66,7 +65,7 @@ def _rehearse(context: Context, snapshot: Snapshot, spec: Raw, settings: Setting
         return before, before
     context.result.add(check_cluster(snapshot, settings))
     after = _patch(context, before, spec, dryRun="All")
-    found = [*dropped_fields(wanted, after), *judge_edit(snapshot, after, read_revisions(context, snapshot))]
+    found = [*dropped_fields(wanted, after), *judge_edit(snapshot, after)]
     found = after_acceptance([*found, *journal_findings(snapshot)], settings.accept)
     if errors_in(found):
         raise FleetError(*found)

@@ -6,10 +6,11 @@ from .._io import resources
 from .._io.errors import ApiError
 from .._io.feed import Feed
 from .._io.reader import read_logs, read_snapshot
+from .._io.revisions import read_revisions
 from .._model.names import Operand
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
-from .._operands.presence import Presence, Revisions, State, current_revisions, operand_facts, presence_of
+from .._operands.presence import Presence, State, operand_facts, presence_of
 from .._operands.verdicts import not_here, nowhere
 from .._plan import values
 from .._plan.result import FailOn, Outcome
@@ -30,16 +31,16 @@ def operand_info(context: Context) -> None:
     selection = Selection.parse(options)
     asked = [values.choice("name", word, Operand) for word in values.words("name", options.get("name"))]
     fail_on = values.choice("gpu_fail_on", options.get("fail_on"), FailOn)
-    snapshot = read_snapshot(context.cluster)
-    views, revisions = selection.resolve(snapshot), read_revisions(context, snapshot)
+    snapshot = read_with_revisions(context)
+    views = selection.resolve(snapshot)
 
     for view in views:
         result.record(view, Outcome.UNCHANGED, operands={})
     result.add(operator_findings(snapshot))
     result.extra["operands"], drift = {}, False
     for operand in filter(None, asked or Operand) if snapshot.policy else ():
-        presences = [presence_of(view, operand, revisions) for view in views]
-        facts = operand_facts(snapshot, operand, presences, revisions)
+        presences = [presence_of(view, operand) for view in views]
+        facts = operand_facts(snapshot, operand, presences)
         present = [each for each in presences if each.state is not State.NOT_EXPECTED]
         if asked or present or facts["daemonsets"]:
             result.extra["operands"][str(operand)] = facts
@@ -53,7 +54,7 @@ def operand_info(context: Context) -> None:
 
 def wait_for_operand(context: Context, operand: Operand, selection: Selection, settings: Settings) -> None:
     """In check mode it looks once, and reports the nodes that it would wait for as planned."""
-    snapshot, result, started = read_snapshot(context.cluster), context.result, now()
+    snapshot, result, started = read_with_revisions(context), context.result, now()
     if snapshot.policy is None:
         raise FleetError(NO_OPERATOR.finding(f"No GPU Operator was found in {snapshot.cluster}"))
     chosen = [view.name for view in selection.resolve(snapshot)]
@@ -85,36 +86,37 @@ def wait_for_operand(context: Context, operand: Operand, selection: Selection, s
 
 
 def _watch(context: Context, snapshot: Snapshot, operand: Operand, nodes: list[str], give_up: float) -> list[Presence]:
-    revisions: Revisions = {}
-    generations: dict[str, int] = {}
-
     def look() -> list[Presence]:
-        nonlocal revisions, generations
-        if (latest := {name: each.generation for name, each in snapshot.daemonsets.items()}) != generations:
-            # A revision is made just after its DaemonSet changes, so only the first reading can be trusted.
-            revisions, generations = {} if generations else read_revisions(context, snapshot), latest
         views = (NodeView(snapshot, snapshot.nodes[name]) for name in nodes if name in snapshot.nodes)
-        return [presence_of(view, operand, revisions) for view in views]
+        return [presence_of(view, operand) for view in views]
 
-    def due(presences: list[Presence]) -> bool:
-        return now() < give_up and any(each.expected and not each.settled for each in presences)
+    def pending() -> bool:
+        return any(each.expected and not each.settled for each in look())
 
-    if due(presences := look()):
+    if now() < give_up and pending():
         context.console.say(f"waiting for the {operand}")
         with Feed(context.cluster, snapshot) as feed:
-            while due(presences):
+            while now() < give_up and (pending() or not feed.current):
                 context.console.pause(_TICK_SECONDS)
                 feed.wait(0)
-                presences = look() if feed.current else presences
-    return [each for each in presences if each.node in snapshot.nodes]
+                if any((each.name, each.generation) not in snapshot.revisions for each in snapshot.daemonsets.values()):
+                    _try_revisions(context, snapshot)
+    return look()
 
 
-def read_revisions(context: Context, snapshot: Snapshot) -> Revisions:
-    kind, namespace = resources.CONTROLLER_REVISIONS, snapshot.operator.namespace
+def read_with_revisions(context: Context) -> Snapshot:
+    snapshot = read_snapshot(context.cluster)
+    _try_revisions(context, snapshot)
+    return snapshot
+
+
+def _try_revisions(context: Context, snapshot: Snapshot) -> None:
+    """Without them, a pod also counts as outdated after its template was changed and changed back."""
+    plural = resources.CONTROLLER_REVISIONS.plural
     try:
-        return current_revisions(context.cluster.list(kind, namespace) if namespace else ())
+        if snapshot.operator.namespace and plural not in snapshot.unseen:
+            read_revisions(context.cluster, snapshot)
     except ApiError as error:
         if error.status != 403:
             raise
-        snapshot.unseen[kind.plural] = error.message
-        return {}
+        snapshot.unseen[plural] = error.message

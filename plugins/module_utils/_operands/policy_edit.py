@@ -15,7 +15,7 @@ from .._rules.faults.policy import setting_findings
 from .._rules.owners import GITOPS, field_managers, gitops_owner, gitops_tool_among
 from .._rules.registry import Finding, Severity, rule
 from .._rules.workloads import describe_holder
-from .presence import Revisions, presence_of
+from .presence import presence_of
 
 Path = tuple[str, ...]
 
@@ -84,11 +84,11 @@ def changed_fields(before: Any, after: Any, at: Path = ()) -> list[Path]:
 def dropped_fields(wanted: Policy, stored: Policy) -> Iterator[Finding]:
     """For servers before 1.25, which ignore a request for strict validation."""
     for path in changed_fields(wanted.get(), stored.get()):
-        if wanted.get(*path) and stored.get(*path) is None:
+        if wanted.get(*path) not in (None, {}) and stored.get(*path) is None:
             yield UNKNOWN_FIELD.finding(f"The server would drop {_dotted([path])}")
 
 
-def judge_edit(snapshot: Snapshot, after: Policy, revisions: Revisions | None = None) -> list[Finding]:
+def judge_edit(snapshot: Snapshot, after: Policy) -> list[Finding]:
     """All that is to be said before the snapshot's ClusterPolicy becomes `after`."""
     before = snapshot.policy
     if before is None:
@@ -96,13 +96,13 @@ def judge_edit(snapshot: Snapshot, after: Policy, revisions: Revisions | None = 
     fields, where = changed_fields(before.get(), after.get()), f"ClusterPolicy {before.name}"
     old_faults = set(setting_findings(before, where))
     findings = [each for each in setting_findings(after, where) if each not in old_faults]
-    findings += [*harm_to_workloads(snapshot, after, revisions), *field_owners(before, fields)]
+    findings += [*harm_to_workloads(snapshot, after), *field_owners(before, fields)]
     if image := _under(fields, _DRIVER_IMAGE):
         findings.append(DRIVER_UNSTAGED.finding(f"The change to {_dotted(image)} is a driver upgrade"))
     return findings
 
 
-def harm_to_workloads(snapshot: Snapshot, after: Policy, revisions: Revisions | None = None) -> Iterator[Finding]:
+def harm_to_workloads(snapshot: Snapshot, after: Policy) -> Iterator[Finding]:
     """The nodes whose workloads would lose their GPU, as when the vGPU or VFIO manager restarts under a VM."""
     fields = changed_fields(snapshot.policy.get() if snapshot.policy else None, after.get())
     for view in gpu_nodes(snapshot):
@@ -112,7 +112,7 @@ def harm_to_workloads(snapshot: Snapshot, after: Policy, revisions: Revisions | 
         if why := _removal(view, after, fields):
             summary = f"The change would stop the {owner} under {view.holders[0].title}: {why}"
             yield STOPS_HOLDER.finding(summary, node=view.name, evidence=holders)
-        elif why := _restart(view, after, fields, revisions):
+        elif why := _restart(view, after, fields):
             summary = f"The change would restart the {owner} under {view.holders[0].title}: {why}"
             fix = (
                 f"{STOPS_HOLDER.fix} Or set daemonsets.updateStrategy to {names.ON_DELETE} in a change of its own, "
@@ -138,9 +138,9 @@ def _removal(view: NodeView, after: Policy, fields: Sequence[Path]) -> str | Non
     return f"{_dotted(flipped)} replaces its DaemonSet" if flipped else None
 
 
-def _restart(view: NodeView, after: Policy, fields: Sequence[Path], revisions: Revisions | None) -> str | None:
+def _restart(view: NodeView, after: Policy, fields: Sequence[Path]) -> str | None:
     owner = names.GPU_OWNER[view.mode]
-    presence = presence_of(view, owner, revisions)
+    presence = presence_of(view, owner)
     # The container driver, and whatever an NVIDIADriver makes, is replaced only when its pod is deleted.
     by_nvidia_driver = owner is Operand.VGPU_MANAGER and view.policy.get("driver", "useNvidiaDriverCRD")
     if owner is Operand.DRIVER or by_nvidia_driver or presence.pod is None:

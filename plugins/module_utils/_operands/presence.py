@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._model import names
 from .._model.names import Operand
-from .._model.objects import DaemonSet, Pod, Raw, dig
+from .._model.objects import DaemonSet, Pod
+from .._model.revisions import is_outdated
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
 from .._rules.registry import Finding, rule
@@ -31,32 +32,6 @@ class State(StrEnum):
     PAUSED = "paused"
     DISABLED = "disabled"
     NOT_EXPECTED = "not_expected"
-
-
-class Revision(NamedTuple):
-    number: int
-    hash: str
-
-
-Revisions = Mapping[str, Revision]
-"""The current revision of each DaemonSet, by its name."""
-
-
-def current_revisions(controller_revisions: Iterable[Raw]) -> Revisions:
-    return {
-        owner["name"]: Revision(raw["revision"], dig(raw, "metadata", "labels", names.REVISION_HASH) or "")
-        for raw in sorted(controller_revisions, key=lambda raw: raw["revision"])
-        for owner in raw["metadata"].get("ownerReferences") or ()
-        if owner["kind"] == "DaemonSet"
-    }
-
-
-def is_outdated(pod: Pod, daemonset: DaemonSet, revision: Revision | None = None) -> bool:
-    """Without the revision, a pod also counts as outdated after its template was changed and changed back."""
-    generation = pod.labels.get(names.TEMPLATE_GENERATION)
-    if generation == str(daemonset.generation) or (revision and pod.labels.get(names.REVISION_HASH) == revision.hash):
-        return False
-    return generation is not None or image_changes(pod, daemonset)
 
 
 def image_changes(pod: Pod, daemonset: DaemonSet) -> bool:
@@ -114,14 +89,14 @@ class Presence:
         return NOT_READY.finding(summary, node=self.node, evidence=evidence)
 
 
-def presence_of(view: NodeView, operand: Operand, revisions: Revisions | None = None) -> Presence:
+def presence_of(view: NodeView, operand: Operand) -> Presence:
     label = view.labels.get(operand.label)
     turned_on = {**view.labels, operand.label: names.ON}
     daemonsets = tuple(each for each in daemonsets_of(view.snapshot, operand) if each.selects(turned_on))
     by_owner = {pod.owner_name: pod for pod in view.operand_pods if not pod.deleting}
-    pods = [(by_owner[each.name], each) for each in daemonsets if each.name in by_owner]
-    outdated = any(is_outdated(pod, each, (revisions or {}).get(each.name)) for pod, each in pods)
-    unready = next((pod for pod, _ in pods if not pod.ready), None)
+    pods = [by_owner[each.name] for each in daemonsets if each.name in by_owner]
+    outdated = any(is_outdated(view, pod) for pod in pods)
+    unready = next((pod for pod in pods if not pod.ready), None)
 
     if not _belongs(view, operand, label, deployed=bool(daemonsets)):
         state = State.NOT_EXPECTED
@@ -151,9 +126,7 @@ def _belongs(view: NodeView, operand: Operand, label: str | None, *, deployed: b
     return deployed or view.policy.enables(operand)
 
 
-def operand_facts(
-    snapshot: Snapshot, operand: Operand, presences: Sequence[Presence], revisions: Revisions
-) -> dict[str, Any]:
+def operand_facts(snapshot: Snapshot, operand: Operand, presences: Sequence[Presence]) -> dict[str, Any]:
     states, expected = Counter(each.state for each in presences), [each for each in presences if each.expected]
     return {
         "name": str(operand),
@@ -170,7 +143,8 @@ def operand_facts(
                 "name": each.name,
                 "image": next(iter(each.images.values()), None),
                 "images": dict(each.images),
-                "revision": revisions[each.name].number if each.name in revisions else each.generation,
+                "revision": each.generation,
+                "revision_hash": snapshot.revisions.get((each.name, each.generation)),
                 "update_strategy": each.update_strategy,
             }
             for each in daemonsets_of(snapshot, operand)

@@ -142,10 +142,11 @@ def _nvidia_driver(view: NodeView) -> Raw | None:
         raw
         for raw in view.snapshot.objects.get("nvidiadrivers", ())
         if raw.get("spec")
-        and raw["spec"].get("driverType") != "vgpu-host-manager"
+        and raw["spec"].get("driverType") != names.VGPU_HOST_DRIVER_TYPE
         and (raw["spec"].get("nodeSelector") or {}).items() <= view.labels.items()
     ]
-    return max(matching, key=lambda raw: len(raw["spec"].get("nodeSelector") or ()), default=None)
+    owner = [raw for raw in matching if raw["metadata"]["name"] == view.labels.get(names.DRIVER_OWNER)]
+    return max(owner or matching, key=lambda raw: len(raw["spec"].get("nodeSelector") or ()), default=None)
 
 
 def _made_by_helm(raw: Raw) -> bool:
