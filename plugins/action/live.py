@@ -60,7 +60,7 @@ class ActionModule(ActionBase):
             if isinstance(arguments.get("kubeconfig"), Mapping):
                 arguments["kubeconfig"] = self._as_file(arguments["kubeconfig"])
             with _progress_pipe(prefix, quiet=bool(self._task.no_log)) as pipe:
-                arguments |= {"progress_pipe": pipe, "working_directory": os.getcwd()}
+                arguments["progress_pipe"] = pipe
                 return result | dict(self._execute_module(module_args=arguments, task_vars=task_vars))
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -1,15 +1,9 @@
-class ModuleDocFragment:
-    DOCUMENTATION = r"""
+_SHARED = r"""
 requirements:
   - python >= 3.11
-  - kubernetes >= 30
+  - kubernetes >= 30.1
   - openshift >= 0.13.2
   - PyYAML
-notes:
-  - With no connection option, the module uses E(KUBECONFIG), then C(~/.kube/config), then the pod's service account.
-  - The variables C(gpu_kubeconfig) and C(gpu_context) stand in for O(kubeconfig) and O(context). If one is set, the
-    C(K8S_AUTH_*) variables that name a server or a login are ignored, as they may be another cluster's.
-  - The action group C(group/gpufleet.core.cluster) sets the connection for a whole play through C(module_defaults).
 options:
   kubeconfig:
     description:
@@ -62,13 +56,23 @@ options:
       user_agent:
         description: The user agent to show the proxy. Falls back to E(K8S_AUTH_PROXY_HEADERS_USER_AGENT).
         type: str
+"""
+
+_MODULES_ONLY = r"""
   progress_pipe:
     description: Set by the collection's action plugin, which shows progress while the module works. Do not set it.
     type: path
   working_directory:
-    description: Where relative paths start. The action plugin sets it to the folder that the playbook was run from.
-    type: path
-  working_directory:
     description: Set by the same plugin, so that relative paths start where Ansible was run. Do not set it.
     type: path
+notes:
+  - With no connection option, the module uses E(KUBECONFIG), then C(~/.kube/config), then the pod's service account.
+  - The variables C(gpu_kubeconfig) and C(gpu_context) stand in for O(kubeconfig) and O(context). If one is set, the
+    C(K8S_AUTH_*) variables that name a server or a login are ignored, as they may be another cluster's.
+  - The action group C(group/gpufleet.core.cluster) sets the connection for a whole play through C(module_defaults).
 """
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = _SHARED + _MODULES_ONLY
+    INVENTORY = _SHARED

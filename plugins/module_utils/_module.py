@@ -46,7 +46,6 @@ CONNECTION: Spec = {
     },
     "progress_pipe": {"type": "path"},
     "working_directory": {"type": "path"},
-    "working_directory": {"type": "path"},
 }
 
 
@@ -60,14 +59,19 @@ ROLLOUT = loose(
     *("max_unavailable", "canary", "max_failures", "workloads", "stop_vms", "on_failure"),
     *("timeout", "drain_timeout", "deadline", "plan_id", "accept", "fail_on", "bundle"),
 )
+UPGRADE = loose("driver_version", "vgpu_manager_version", "kernel_module_type", "matrix")
+
+
+def missing_library() -> str | None:
+    """Ansible's usual message for the first required package that is not installed."""
+    return next((missing_required_lib(package) for name, package in _LIBRARIES.items() if not find_spec(name)), None)
 
 
 def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) -> None:
     """`load_job` imports the job, which can only be done once its libraries are known to be there."""
     module = AnsibleModule(argument_spec={**CONNECTION, **spec}, supports_check_mode=True)
-    for name, package in _LIBRARIES.items():
-        if find_spec(name) is None:
-            module.fail_json(msg=missing_required_lib(package))
+    if message := missing_library():
+        module.fail_json(msg=message)
 
     # Ansible starts a local module in the playbook's folder, but a user's relative paths start where they stand.
     with suppress(OSError):
@@ -77,7 +81,6 @@ def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) 
     from ._jobs.context import Context
     from ._plan.summary import headline
 
-    os.chdir(module.params["working_directory"] or ".")
     context = Context(module.params, module.check_mode, Console(module.params["progress_pipe"]))
     context.console.cancel_on_signals()
     result = context.run(load_job())

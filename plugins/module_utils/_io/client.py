@@ -23,7 +23,6 @@ from .errors import ApiError
 from .resources import ACCESS_REVIEWS, PODS, Resource
 
 FIELD_MANAGER = "gpufleet"
-PAGE_SIZE = 500
 LOG_LINES, LOG_BYTES = 400, 256 * 1024
 TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
@@ -86,7 +85,7 @@ class Cluster:
         path, action = self.path(resource, namespace=namespace), f"list {resource}"
 
         def fetch(token: str) -> bytes:
-            paging = {"limit": PAGE_SIZE, "continue": token} if token else {"limit": PAGE_SIZE}
+            paging = {"limit": resource.page_size} | ({"continue": token} if token else {})
             return bytes(self._send("GET", path, action, query=query | paging))
 
         with ThreadPoolExecutor(1) as pool:

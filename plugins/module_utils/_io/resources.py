@@ -10,6 +10,7 @@ class Resource(NamedTuple):
     plural: str
     version: str | None = None
     """None for a custom resource, whose version is discovered."""
+    page_size: int = 500
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural
@@ -30,7 +31,7 @@ DISRUPTION_BUDGETS = Resource("policy", "poddisruptionbudgets", "v1")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "selfsubjectaccessreviews", "v1")
 CLUSTER_POLICIES = Resource("nvidia.com", "clusterpolicies", "v1")
 NVIDIA_DRIVERS = Resource("nvidia.com", "nvidiadrivers", "v1alpha1")
-NODE_FEATURES = Resource("nfd.k8s-sigs.io", "nodefeatures")
+NODE_FEATURES = Resource("nfd.k8s-sigs.io", "nodefeatures", page_size=100)  # Each can be 100 kB.
 CSVS = Resource("operators.coreos.com", "clusterserviceversions", "v1alpha1")
 SUBSCRIPTIONS = Resource("operators.coreos.com", "subscriptions", "v1alpha1")
 INSTALL_PLANS = Resource("operators.coreos.com", "installplans", "v1alpha1")

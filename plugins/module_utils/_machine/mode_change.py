@@ -52,11 +52,8 @@ def _change_profile_in_place(look: Look) -> Step | None:
     if wanted is None or view.mode is not look.goal.mode or view.offered_mode not in (None, view.mode):
         return None
     manager, profile = wanted
-    owner = names.GPU_OWNER[view.mode]
-    owner_pod = view.pod_of(owner)
-    driver_up = owner_pod.ready if owner_pod else not view.deploys(owner)
     paused_by_it = operands.unpausing(view, manager.pause)
-    if manager.state(view) != names.REBOOTING and not (driver_up and (manager.tail(view) or paused_by_it)):
+    if manager.state(view) != names.REBOOTING and not (_driver_up(view) and (manager.tail(view) or paused_by_it)):
         return None
 
     look = look.remember(
@@ -100,7 +97,7 @@ def settle(look: Look) -> Step:
             return _restart(look, "the vGPU manager restarted") or look.wait("the vGPU manager keeps restarting")
 
     gaps = view.gaps(look.goal)
-    if wanted and wanted[0].state(view) != names.SUCCESS:
+    if wanted and wanted[0].state(view) != names.SUCCESS and wanted[0].tail(view):
         step = profile_apply.see_through(look, *wanted)
         if step.failure is None:
             return step
@@ -132,23 +129,42 @@ def _repair_labels(look: Look) -> Step | None:
 def _wait_for_devices(look: Look) -> Step:
     view, memory = look.view, look.memory
     plugin = view.pod_of(view.policy.plugin_for(look.goal.mode))
-    if not all(pod.ready for pod in view.operand_pods) or plugin is None:
+    others_ready = all(pod.ready for pod in view.operand_pods if pod is not plugin)
+    blocker = plugin.blocker if plugin else None
+    if plugin is None or not others_ready or (blocker and not (blocker.init and blocker.running)):
         # Pods that we did not start may date from another mode, and then never become ready.
-        stale = not memory.restarts and old_pods_remain(look) and look.quiet >= look.patience(120, 1 / 3)
+        stale = not memory.restarts and old_pods_remain(look) and _only_waiting(view)
+        stale = stale and look.quiet >= look.patience(120, 1 / 3)
         return (_restart(look, "its operands are stuck") if stale else None) or look.wait(_waiting_for(view))
-    if look.quiet >= look.patience(45, 1 / 4) * (1 + memory.plugin_restarts):
-        if not memory.plugin_restarts:  # It scans only once, and may have started on a former validator's marker.
-            again = look.remember(plugin_restarts=1)
-            return again.do("restarting the device plugin", DeletePod(plugin), destructive=True)
-        if not memory.restarts:
+
+    # A validator that was stopped during Init leaves its markers behind. A plugin that started on those waits for the
+    # wrong kind of device, or has made its only scan too early.
+    delay = look.patience(15, 1 / 6) if blocker else look.patience(45, 1 / 4)
+    if look.quiet >= delay * (1 + memory.plugin_restarts):
+        if memory.plugin_restarts and not memory.restarts:
             return operands.stop(look, "restarting its operands: the devices are still wrong")
-    return look.wait("waiting for its devices")
+        if memory.plugin_restarts < MOST_RESTARTS:
+            again = look.remember(plugin_restarts=memory.plugin_restarts + 1)
+            return again.do("restarting the device plugin", DeletePod(plugin), destructive=True)
+    return look.wait("waiting for its devices" if plugin.ready else "waiting for its operands")
+
+
+def _driver_up(view: NodeView) -> bool:
+    owner = names.GPU_OWNER[view.mode]
+    pod = view.pod_of(owner)
+    return pod.ready if pod else not view.deploys(owner)
+
+
+def _only_waiting(view: NodeView) -> bool:
+    """A restart helps neither a driver that is still building nor a container that fails."""
+    return _driver_up(view) and not any(pod.blocker and pod.blocker.failing for pod in view.operand_pods)
 
 
 def _waiting_for(view: NodeView) -> str:
     owner = names.GPU_OWNER[view.mode]
-    pod = view.pod_of(owner)
-    if view.deploys(owner) and not (pod and pod.ready):
+    if MIG.state(view) == names.REBOOTING:
+        return "rebooting"
+    if not _driver_up(view):
         return "waiting for the driver" if owner is Operand.DRIVER else f"waiting for the {owner}"
     return "waiting for its operands"
 

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+# Each worker runs a lab of its own, and mostly waits for it.
+WORKERS ?= 4
+
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+# The links in this folder make the checkout resolve as gpufleet.core.
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/playbooks/collections
+
+.PHONY: test lint pytest demo lab bench docs build clean
+
+test: lint pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/ansible-lint --offline
+
+pytest: .venv/.dev
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+demo: .venv/.lab
+	$(BIN)/python -m tests.demo
+
+lab: .venv/.lab
+	$(BIN)/python -m tests.lab up
+
+bench: .venv/.lab
+	$(BIN)/python -m tests.bench $(CASES)
+
+docs: .venv/.dev
+	$(BIN)/python -m tests.tools.findings_doc
+
+build: .venv/.lab
+	$(BIN)/ansible-galaxy collection build --force --output-path build
+
+clean:
+	rm -rf .venv .cache build
+
+.venv/.lab: requirements.txt requirements-lab.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-lab.txt
+	touch $@
+
+.venv/.dev: requirements.txt requirements-lab.txt requirements-dev.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,4 @@
+---
+# Needs: gpu-1, with one A2.
+scenario:
+  name: switch

@@ -1,0 +1,54 @@
+"""Run each molecule scenario, idempotence step included, on a lab with the nodes that it needs."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.support.run import BIN, ROOT, environment
+
+
+def one_passthrough_node(lab):
+    lab.add_node("gpu-1", mode="vm-passthrough", vf_delay=1)
+
+
+def three_groups(lab):
+    for name, mode, gpu in (
+        ("vdi-1", "container", "A10"),
+        ("vdi-2", "vm-passthrough", "A10"),
+        ("render-1", "container", "A2"),
+        ("batch-1", "vm-passthrough", "A100"),
+    ):
+        lab.add_node(name, mode=mode, gpus=[gpu], vf_delay=1)
+
+
+SCENARIOS = {"switch": one_passthrough_node, "fleet": three_groups, "repair": one_passthrough_node}
+
+
+@pytest.mark.parametrize(
+    "scenario", sorted(path.parent.name for path in ROOT.glob("extensions/molecule/*/molecule.yml"))
+)
+def test_scenario(lab, scenario, tmp_path):
+    variables = SCENARIOS[scenario](lab) or {}
+    env = environment(
+        lab,
+        ANSIBLE_COLLECTIONS_PATH=str(ROOT / "playbooks" / "collections"),
+        MOLECULE_EPHEMERAL_DIRECTORY=str(tmp_path),
+        **variables,
+    )
+    env["PATH"] += f"{os.pathsep}{lab.bin}"
+
+    done = subprocess.run(
+        [BIN / "molecule", "test", "--scenario-name", scenario],
+        cwd=ROOT,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+
+    assert done.returncode == 0, done.stdout
+    assert "changed=1" in done.stdout, "the first converge had nothing to do"
+    assert "idempotence" in done.stdout
