@@ -4,11 +4,13 @@ action_groups:
   cluster:
     - gpu_cluster_policy
     - gpu_diagnose
+    - gpu_driver_upgrade
     - gpu_gather
     - gpu_mode
     - gpu_node_info
     - gpu_operand
     - gpu_operand_info
+    - gpu_operator_upgrade
     - gpu_repair
     - gpu_rollback
     - kubevirt_devices
@@ -17,6 +19,8 @@ plugin_routing:
     gpu_cluster_policy:
       action_plugin: gpufleet.core.live
     gpu_diagnose:
+      action_plugin: gpufleet.core.live
+    gpu_driver_upgrade:
       action_plugin: gpufleet.core.live
     gpu_gather:
       action_plugin: gpufleet.core.live
@@ -27,6 +31,8 @@ plugin_routing:
     gpu_operand:
       action_plugin: gpufleet.core.live
     gpu_operand_info:
+      action_plugin: gpufleet.core.live
+    gpu_operator_upgrade:
       action_plugin: gpufleet.core.live
     gpu_repair:
       action_plugin: gpufleet.core.live

@@ -35,7 +35,10 @@ def parse_node(text: str) -> dict[str, object]:
 def parse_arguments() -> argparse.Namespace:
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument("--release", choices=RELEASES, default=DEFAULT_RELEASE, help="of the GPU Operator")
-    shared.add_argument("--openshift", action="store_true")
+    flavour = shared.add_mutually_exclusive_group()
+    flavour.add_argument("--openshift", action="store_true")
+    flavour.add_argument("--helm", action="store_true", help="install with helm, and serve every release's chart")
+    flavour.add_argument("--olm", action="store_true", help="OpenShift, with a running OLM")
     shared.add_argument(
         "--nodes",
         nargs="*",
@@ -54,19 +57,33 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def stay_up(lab: Lab) -> int:
+def install(lab: Lab, arguments: argparse.Namespace) -> dict[str, str]:
+    """Returns the variables that a command needs in order to use the lab."""
+    variables = {"KUBECONFIG": str(lab.kubeconfig)}
+    if arguments.helm:
+        lab.install_with_helm(arguments.release)
+        variables["LAB_CHART_REPO"] = lab.helm.repository(*RELEASES)
+    elif arguments.olm:
+        lab.install_with_olm(arguments.release)
+    else:
+        lab.install(arguments.release, arguments.openshift)
+    return variables
+
+
+def stay_up(lab: Lab, variables: dict[str, str]) -> int:
     for node in lab.nodes.values():
         print(f"# {node.name}: {node.labels[labels.MODE]}, offers {node.offers}")
-    print(f"export KUBECONFIG={shlex.quote(str(lab.kubeconfig))}")
+    for name, value in variables.items():
+        print(f"export {name}={shlex.quote(value)}")
     print(f"# kubectl and helm are in {lab.bin}. Ctrl-C stops the lab.", flush=True)
     while True:
         signal.pause()
 
 
-def run_command(lab: Lab, command: list[str]) -> int:
+def run_command(lab: Lab, variables: dict[str, str], command: list[str]) -> int:
     # K8S_AUTH_* would win over KUBECONFIG, and send the command to another cluster.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("K8S_AUTH_")}
-    environment |= {"KUBECONFIG": str(lab.kubeconfig), "PATH": os.pathsep.join([*os.get_exec_path(), str(lab.bin)])}
+    environment |= variables | {"PATH": os.pathsep.join([*os.get_exec_path(), str(lab.bin)])}
     try:
         return subprocess.run(command, env=environment, check=False).returncode
     except FileNotFoundError:
@@ -80,9 +97,11 @@ def main() -> int:
         signal.signal(stop, signal.default_int_handler)
     try:
         with Lab(Timing().scaled(arguments.time_scale)) as lab:
-            lab.install(arguments.release, arguments.openshift)
+            variables = install(lab, arguments)
             lab.add_nodes(NodeSpec(**node, vf_delay=arguments.vf_delay) for node in arguments.nodes)
-            return stay_up(lab) if arguments.action == "up" else run_command(lab, arguments.command)
+            if arguments.action == "up":
+                return stay_up(lab, variables)
+            return run_command(lab, variables, arguments.command)
     except KeyboardInterrupt:
         return 0 if arguments.action == "up" else INTERRUPTED
 

@@ -14,7 +14,7 @@ from .gpu_operator.installation import DEFAULT_NAMESPACE, is_operator_pod
 from .gpu_operator.releases import Release
 from .kube.client import ApiError, Client
 from .kube.informer import Informer
-from .kube.objects import DAEMONSETS, NODES, PODS, POLICIES, Object, dig, key_of, manifest, name_of, path_of
+from .kube.objects import DAEMONSETS, DRIVERS, NODES, PODS, POLICIES, Object, dig, key_of, manifest, name_of, path_of
 from .kube.serving import serve
 from .kube.tasks import Signal, Tasks, cancel
 from .machine.container import Program
@@ -38,6 +38,7 @@ class Cluster:
         self.pods = Informer(self.client, PODS)
         self.daemonsets = Informer(self.client, DAEMONSETS)
         self.policies = Informer(self.client, POLICIES)
+        self.drivers = Informer(self.client, DRIVERS)
         self.hosts: dict[str, Host] = {}
         self.harm: list[Harm] = []
         self.changes: list[history.Change] = []
@@ -55,7 +56,7 @@ class Cluster:
         self._log_server, self.kubelet_port = await serve(log_routes(self.hosts), self.control_plane.serving)
         self.nodes.handlers.append(self._on_node)
         self.pods.handlers.append(self._on_pod)
-        for informer in (self.nodes, self.pods, self.daemonsets, self.policies):
+        for informer in (self.nodes, self.pods, self.daemonsets, self.policies, self.drivers):
             self.tasks.spawn(informer.run())
 
     async def freeze(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,7 +61,11 @@ def pod_changes(revision: int, old: Object | None, new: Object | None) -> Iterat
 def pod_role(pod: Object) -> str:
     """A DaemonSet's name, without OpenShift's suffix, for its pods; `namespace/name` for any other."""
     owner = controller_of(pod)
-    return owner["name"].removesuffix(f"-{RHCOS}") if owner.get("kind") == "DaemonSet" else key_of(pod)
+    if owner.get("kind") != "DaemonSet":
+        return key_of(pod)
+    if made := re.match(r"nvidia-(?:v?gpu-)?(driver|vgpu-manager)-ubuntu", owner["name"]):  # By an NVIDIADriver.
+        return f"nvidia-{made[1]}-daemonset"
+    return owner["name"].removesuffix(f"-{RHCOS}")
 
 
 def pod_state(pod: Object) -> str:

@@ -6,8 +6,10 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
+import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -17,6 +19,7 @@ from .cluster import Cluster
 from .control_plane.audit import Request
 from .control_plane.servers import ADMIN, ControlPlane
 from .gpu_operator import installation, profiles
+from .gpu_operator.helm import Helm, secret_path, with_status
 from .gpu_operator.releases import DEFAULT_RELEASE, RELEASES
 from .history import History
 from .identities import Identity, create_identity
@@ -25,6 +28,7 @@ from .loop import BackgroundLoop, Blocking
 from .machine.hardware import Harm
 from .neighbours import reverters
 from .neighbours.kubevirt.installation import KubeVirt
+from .neighbours.olm import Olm
 from .node import Node
 from .provisioning import NodeSpec
 from .timing import INSTANT, Timing
@@ -56,6 +60,9 @@ class Lab:
             self.token = control_plane.tokens[ADMIN]
             self.kubeconfig = control_plane.write_kubeconfig(ADMIN, {"token": self.token})
             self.bin = control_plane.bin
+            helm_home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpufleet-helm-")))
+            self.helm = Helm(self.bin / "helm", self.kubeconfig, helm_home)
+            cleanup.callback(self.helm.close)
 
             self._loop = loop = BackgroundLoop()
             cleanup.callback(loop.close)
@@ -109,6 +116,37 @@ class Lab:
     ) -> None:
         """Other keywords are merged into the ClusterPolicy's spec, as in `mig={"strategy": "mixed"}`."""
         self._loop.run(installation.install(self._cluster, RELEASES[release], openshift, namespace, policy))
+
+    def install_with_helm(self, release: str = DEFAULT_RELEASE, **values: Any) -> None:
+        """Replaces the operator with one that the real helm program installs. Keywords are the user's values."""
+        self.uninstall(keep_crds=True)
+        for config_map in profiles.default_config_maps(self.namespace):
+            self.api.overwrite(config_map)
+        self.helm.install(release, self.namespace, values)
+        self._cluster.release = RELEASES[release]
+        self._loop.run(self._cluster.until_rendered(self.policy))
+        self.forget_requests()
+
+    def install_with_olm(self, release: str = DEFAULT_RELEASE, catalog: Iterable[str] = RELEASES, **policy: Any) -> Olm:
+        """On OpenShift, with a running OLM, and a ClusterPolicy that leaves the operator's own images to the CSV."""
+        no_image = dict.fromkeys(("repository", "image", "version"))
+        spec = {"driver": no_image | {"manager": no_image}, "validator": no_image, "devicePlugin": no_image}
+        self._loop.run(installation.install(self._cluster, RELEASES[release], True, self.namespace, spec | policy))
+        olm = Olm(self._cluster, list(catalog))
+        self._loop.run(olm.start())
+        return olm
+
+    def leave_helm_pending(self) -> None:
+        """Makes the release's last revision look as it does when helm is killed just before it has finished."""
+        *_, former, last = self.helm.history(self.namespace)
+        for revision, status in ((former, "deployed"), (last, "pending-upgrade")):
+            path = secret_path(self.namespace, revision["revision"])
+            self.api.patch(path, with_status(self.api.get(path), status))
+
+    def add_nvidia_driver(self, name: str, **spec: Any) -> None:
+        """Call it before `install(driver={"useNvidiaDriverCRD": True})`."""
+        written = self.api.apply(installation.NVIDIA_DRIVER.new(name, spec=spec))
+        self._loop.run(self._cluster.drivers.catch_up(written))
 
     def uninstall(self, keep_crds: bool = False) -> None:
         self._loop.run(installation.uninstall(self._cluster, keep_crds))

@@ -9,6 +9,7 @@ from . import history, labels
 from .cluster import Cluster
 from .faults import Fault, LateVfs
 from .gpu_operator import labelling
+from .gpu_operator.controller import OWNERS
 from .kube.objects import controller_of, name_of, selects
 from .machine import discovery
 from .machine.host import Host
@@ -107,7 +108,7 @@ def _is_settled(host: Host) -> bool:
     expected = {
         name_of(daemonset)
         for daemonset in host.cluster.daemonsets
-        if controller_of(daemonset).get("kind") == "ClusterPolicy"
+        if controller_of(daemonset).get("kind") in OWNERS
         and selects(daemonset["spec"]["template"]["spec"]["nodeSelector"], host.labels)
     }
     ready = {controller_of(pod).get("name") for pod in host.pod_objects.values() if history.pod_state(pod) == "Ready"}

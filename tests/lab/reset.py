@@ -7,7 +7,7 @@ import asyncio
 from .cluster import Cluster
 from .gpu_operator import profiles
 from .gpu_operator.installation import is_operator_pod
-from .kube.objects import NODES, PODS, Object, collection, controller_of, name_of, path_of
+from .kube.objects import DRIVERS, NODES, PODS, Object, collection, controller_of, name_of, path_of
 from .machine.discovery import NODE_FEATURE
 
 CONTROL_PLANE_NODE = "control-plane"
@@ -30,6 +30,7 @@ async def clear_cluster(cluster: Cluster) -> None:
     # Owners go before pods, or they would make new ones.
     await asyncio.gather(
         client.delete(NODES, fieldSelector=f"metadata.name!={CONTROL_PLANE_NODE}"),
+        client.delete(DRIVERS),
         *(_delete_all(cluster, collection(*kind)) for kind in CONTROLLERS + STORED),
         _delete_all(cluster, NODE_FEATURE.path()),
     )

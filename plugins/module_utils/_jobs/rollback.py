@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._io.reader import read_snapshot
 from .._machine.node import turned_back
-from .._model.journal import Direction
+from .._model.journal import UPGRADE_NOTE, Direction
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
 from .._plan import values
@@ -18,11 +19,17 @@ from .._rules import workloads
 from .context import Context
 from .rollout import Campaign
 from .session import now
+from .upgrade import undo_upgrade
 
 
 def rollback(context: Context) -> None:
     settings = Settings.parse(context.options, now())
     selection = Selection.parse(context.options)
+
+    if UPGRADE_NOTE in read_snapshot(context.cluster).journal.notes:
+        # Its nodes cannot go back alone. A node that another change holds is left for the next run.
+        undo_upgrade(context, settings, selection)
+        return
 
     def judge(view: NodeView) -> Verdict:
         entry = view.entry

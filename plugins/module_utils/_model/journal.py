@@ -13,6 +13,7 @@ from .names import Mode
 from .objects import PciGpu, Pod, Raw
 
 FORMAT = 1
+UPGRADE_NOTE = "upgrade"
 
 
 @dataclass(frozen=True)

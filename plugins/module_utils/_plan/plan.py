@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._machine.changes import CHANGES
-from .._model.journal import Direction, Entry
+from .._machine.changes import CHANGES, UPGRADE
+from .._model.journal import UPGRADE_NOTE, Direction, Entry
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
 from .._rules.failures import NODE_DELETED, ROLLBACK_RESUMED
@@ -104,6 +104,8 @@ def make_plan(
 
     `settled` names the nodes that an earlier module call of the same run has dealt with.
     """
+    if change not in (None, UPGRADE) and (note := snapshot.journal.notes.get(UPGRADE_NOTE)):
+        raise FleetError(OTHER_CHANGE.finding(f"The {note.data['title']}, from {note.data['playbook']}, is still open"))
     entries = snapshot.journal.nodes
     stale = tuple(e for e in entries.values() if e.node not in snapshot.nodes or snapshot.nodes[e.node].uid != e.uid)
     interrupted = [entry for entry in entries.values() if change and not entry.held and entry not in stale]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from .._model.journal import Direction
+from .._model.journal import UPGRADE_NOTE, Direction
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
 from .registry import Finding, Severity, rule
@@ -29,6 +29,12 @@ OPEN_CHANGE = rule(
     "change-unfinished",
     "The journal has an open entry: a run is changing the node now, was interrupted, or held the node after a failure.",
     "Unless a run is at work, run the same command again to finish the change, or rollback.yml to undo it.",
+    Severity.WARNING,
+)
+OPEN_UPGRADE = rule(
+    "upgrade-unfinished",
+    "An upgrade is under way, was interrupted, or stopped before every node had it. No other change starts meanwhile.",
+    "Unless a run is at work, run the same command again to finish the upgrade, or rollback.yml to undo it.",
     Severity.WARNING,
 )
 VM_STILL_STOPPED = rule(
@@ -70,6 +76,8 @@ def operator_findings(snapshot: Snapshot) -> Iterator[Finding]:
 
 def journal_findings(snapshot: Snapshot) -> Iterator[Finding]:
     yield from unreadable_records(snapshot)
+    if note := snapshot.journal.notes.get(UPGRADE_NOTE):
+        yield OPEN_UPGRADE.finding(f"The {note.data['title']} is not finished", evidence=[note.data["playbook"]])
     for entry in snapshot.journal.nodes.values():
         what = "change" if entry.direction is Direction.FORWARD else "rollback"
         summary = f"Its {what} to {entry.goal} {'failed, and it is held' if entry.held else 'is not finished'}"

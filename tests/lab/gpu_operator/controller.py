@@ -12,8 +12,10 @@ from ..machine.container import Container, ExitError
 from . import labelling
 from .daemonsets import HASH_ANNOTATION, Renderer
 from .releases import Release, release_of
+from .upgrades import UpgradeController, is_driver
 
 MANAGER = "gpu-operator"
+OWNERS = ("ClusterPolicy", "NVIDIADriver")
 LAG = 0.04
 STATUS_LAG = 0.5
 
@@ -24,6 +26,7 @@ async def run(container: Container) -> None:
         raise ExitError(f"the lab has no operator with the image {container.image}")
     container.log(f'{{"level":"info","msg":"version: {release.version}"}}')
     container.rest()
+    container.host.cluster.release = release  # Helm or OLM may have put it there.
     await _Operator(container, release).run()
 
 
@@ -36,6 +39,8 @@ class _Operator:
         self.wake_labels = asyncio.Event()
         self.wake_operands = asyncio.Event()
         self.wake_status = asyncio.Event()
+        self.wake_upgrades = asyncio.Event()
+        self.driver_image = container.env.get("DRIVER_IMAGE")
 
     @property
     def policy(self) -> Object | None:
@@ -48,13 +53,18 @@ class _Operator:
             cluster.pods.calling(self._on_pod),
             cluster.policies.calling(self._on_policy),
             cluster.daemonsets.calling(self._on_daemonset),
+            cluster.drivers.calling(lambda *_: self.wake_operands.set()),
         ):
             async with asyncio.TaskGroup() as group:
                 group.create_task(reconcile_on(self.wake_labels, self._label_nodes, LAG))
                 group.create_task(reconcile_on(self.wake_operands, self._render_operands, lag=0))
                 group.create_task(reconcile_on(self.wake_status, self._report, STATUS_LAG))
+                upgrades = UpgradeController(cluster, self.namespace, self.release)
+                group.create_task(reconcile_on(self.wake_upgrades, upgrades.reconcile, LAG))
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
+        if labels_of(old) != labels_of(new):
+            self.wake_upgrades.set()
         if new and self.policy:
             before = labels_of(old) if old else None
             if labelling.wakes_operator(before, labels_of(new), self.policy["spec"], self.release):
@@ -62,7 +72,8 @@ class _Operator:
                 self.wake_status.set()
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        if self.release.from_26_7 and labels_of(new).get("app.kubernetes.io/component") == "nvidia-driver":
+        self.wake_upgrades.set()  # Stands in for the controller's two-minute timer.
+        if self.release.from_26_7 and is_driver(new):
             starts_running = dig(old, "status", "phase") != "Running" and dig(new, "status", "phase") == "Running"
             if old is None or starts_running:
                 self.wake_labels.set()
@@ -72,9 +83,11 @@ class _Operator:
             self.wake_labels.set()
             self.wake_operands.set()
             self.wake_status.set()
+            self.wake_upgrades.set()
 
     def _on_daemonset(self, old: Object | None, new: Object | None) -> None:
         self.wake_status.set()
+        self.wake_upgrades.set()
         if new is None:
             self.wake_operands.set()
         if not self.release.from_26_7:  # Before 26.7, one loop does everything.
@@ -110,11 +123,12 @@ class _Operator:
         return patch
 
     def _operands(self) -> dict[str, Object]:
-        return {key_of(ds): ds for ds in self.cluster.daemonsets if controller_of(ds).get("kind") == "ClusterPolicy"}
+        return {key_of(ds): ds for ds in self.cluster.daemonsets if controller_of(ds).get("kind") in OWNERS}
 
     async def _render_operands(self) -> None:
         policy = self.policy
-        rendered = Renderer(policy, self.release, self.namespace, self.cluster.openshift).daemonsets() if policy else []
+        setting = (self.release, self.namespace, self.cluster.openshift, tuple(self.cluster.drivers), self.driver_image)
+        rendered = Renderer(policy, *setting).daemonsets() if policy else []
         wanted, existing = {key_of(ds): ds for ds in rendered}, self._operands()
         outdated = [ds for key, ds in wanted.items() if _hash(existing.get(key)) != _hash(ds)]
         await asyncio.gather(*(self.client.delete(path_of(existing[key])) for key in existing.keys() - wanted.keys()))

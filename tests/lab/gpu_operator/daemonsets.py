@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import orjson
 
 from .. import labels
-from ..kube.objects import Object, dig, manifest, owned_by
+from ..kube.objects import Object, dig, manifest, merged, name_of, owned_by
 from ..machine.discovery import RHCOS
 from ..operands.catalogue import OPERANDS, Operand
 from ..operands.drivers import TOOLKIT_CONTAINER
@@ -24,9 +24,25 @@ class Renderer:
     release: Release
     namespace: str
     openshift: bool
+    drivers: tuple[Object, ...] = ()  # The NVIDIADrivers.
+    driver_image: str | None = None  # The operator's DRIVER_IMAGE.
 
     def daemonsets(self) -> list[Object]:
-        return [self._daemonset(operand) for operand in OPERANDS.values() if self._is_enabled(operand)]
+        operands = [operand for operand in OPERANDS.values() if self._is_enabled(operand)]
+        if not self._setting("driver", "useNvidiaDriverCRD"):
+            return list(map(self._daemonset, operands))
+        others = (operand for operand in operands if operand.section not in ("driver", "vgpuManager"))
+        return [*map(self._daemonset, others), *map(self._from_nvidia_driver, self.drivers)]
+
+    def _from_nvidia_driver(self, driver: Object) -> Object:
+        spec, kind = driver["spec"], driver["spec"].get("driverType", "gpu")
+        is_host = kind == "vgpu-host-manager"
+        operand = OPERANDS["nvidia-vgpu-manager-daemonset" if is_host else "nvidia-driver-daemonset"]
+        suffix = hashlib.sha256(name_of(driver).encode()).hexdigest()[:10]
+        name = f"nvidia-{'vgpu-manager' if is_host else f'{kind}-driver'}-ubuntu22.04-{suffix}"
+        settings = {operand.section: spec, "daemonsets": {"updateStrategy": "OnDelete", "labels": None}}
+        renderer = replace(self, policy=merged(driver, {"spec": merged(self.policy["spec"], settings)}))
+        return renderer._daemonset(replace(operand, name=name, node_selector=spec.get("nodeSelector", {})))
 
     def _setting(self, *keys: str):
         return dig(self.policy, "spec", *keys)
@@ -118,6 +134,8 @@ class Renderer:
                 return {"DEFAULT_VGPU_CONFIG": config.get("default") or "default"}, {
                     "vgpu-config": name or DEFAULT_VGPU_MAP
                 }
+            case "driver" if modules := self._setting("driver", "kernelModuleType"):
+                return {"KERNEL_MODULE_TYPE": modules}, {}
             case "migManager":
                 generates = self.release.from_26_7 and not name
                 env = {"DEFAULT_CONFIG_FILE": "/mig-parted-config/config-default.yaml"} if generates else {}
@@ -131,6 +149,10 @@ class Renderer:
 
     def _image(self, *where: str) -> str:
         section = self._setting(*where) or {}
+        if not section.get("version"):  # Under OLM, the operator's environment names its release's images.
+            if where == ("driver",) and self.driver_image:
+                return self.driver_image
+            section = dig(self.release.policy_spec(), *where) or section
         version = section.get("version", "latest")
         separator = "@" if version.startswith("sha256:") else ":"
         return f"{section.get('repository', REPOSITORY)}/{section.get('image', where[0].lower())}{separator}{version}"

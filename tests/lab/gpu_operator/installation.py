@@ -9,7 +9,7 @@ from ..kube.crds import Kind
 from ..kube.objects import PODS, Object, controller_of, dig, labels_of, manifest, merged, name_of, path_of
 from ..machine.discovery import NODE_FEATURE
 from . import profiles
-from .releases import Release
+from .releases import REPOSITORY, Release
 
 if TYPE_CHECKING:
     from ..cluster import Cluster
@@ -18,6 +18,7 @@ DEFAULT_NAMESPACE = "nvidia-gpu-operator"
 CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane"
 PACKAGE = "gpu-operator-certified"
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", namespaced=False, status_subresource=True)
+NVIDIA_DRIVER = Kind("nvidia.com/v1alpha1", "NVIDIADriver", namespaced=False)
 CLUSTER_VERSION = Kind("config.openshift.io/v1", "ClusterVersion", namespaced=False)
 CSV = Kind("operators.coreos.com/v1alpha1", "ClusterServiceVersion")
 SUBSCRIPTION = Kind("operators.coreos.com/v1alpha1", "Subscription")
@@ -30,7 +31,7 @@ async def install(cluster: Cluster, release: Release, openshift: bool, namespace
     if (openshift, namespace) != (cluster.openshift, cluster.namespace):
         await uninstall(cluster, keep_crds=True)
     cluster.openshift, cluster.namespace = openshift, namespace
-    kinds = (CLUSTER_POLICY, NODE_FEATURE, *(OPENSHIFT_KINDS if openshift else ()))
+    kinds = (CLUSTER_POLICY, NVIDIA_DRIVER, NODE_FEATURE, *(OPENSHIFT_KINDS if openshift else ()))
     await asyncio.gather(cluster.ensure_namespace(namespace), *(kind.define(client) for kind in kinds))
 
     spec = merged(release.policy_spec(), overrides)
@@ -40,7 +41,7 @@ async def install(cluster: Cluster, release: Release, openshift: bool, namespace
         policy = CLUSTER_POLICY.new("cluster-policy", metadata=_helm_metadata(release, namespace), spec=spec)
     objects = [
         policy,
-        _deployment(release, namespace, openshift),
+        deployment(release, namespace, openshift),
         manifest("node.k8s.io/v1", "RuntimeClass", "nvidia", handler="nvidia"),
         *(_olm_objects(release, namespace) if openshift else []),
     ]
@@ -52,7 +53,7 @@ async def install(cluster: Cluster, release: Release, openshift: bool, namespace
         else:
             await client.delete(path_of(config_map))
     if openshift:
-        await client.delete(CSV.path(namespace), fieldSelector=f"metadata.name!={_csv_name(release)}")
+        await client.delete(CSV.path(namespace), fieldSelector=f"metadata.name!={csv_name(release)}")
     written, *_ = await asyncio.gather(*(client.overwrite(obj, "olm" if openshift else "helm") for obj in objects))
     cluster.release = release
     await cluster.until_rendered(written)
@@ -93,10 +94,10 @@ def _helm_metadata(release: Release, namespace: str) -> Object:
     return {"labels": chart, "annotations": owner}
 
 
-def _deployment(release: Release, namespace: str, openshift: bool) -> Object:
+def deployment(release: Release, namespace: str, openshift: bool) -> Object:
     selector = {"app": "gpu-operator", "app.kubernetes.io/component": "gpu-operator"}
     if openshift:
-        owner = {"olm.owner": _csv_name(release), "olm.owner.kind": CSV.name, "olm.owner.namespace": namespace}
+        owner = {"olm.owner": csv_name(release), "olm.owner.kind": CSV.name, "olm.owner.namespace": namespace}
         metadata = {"labels": {**owner, f"operators.coreos.com/{PACKAGE}.{namespace}": ""}}
         pod_metadata = {"labels": selector, "annotations": {"olm.operatorNamespace": namespace}}
     else:
@@ -104,6 +105,10 @@ def _deployment(release: Release, namespace: str, openshift: bool) -> Object:
         pod_metadata = {"labels": metadata["labels"] | selector}
     own_namespace = {"name": "OPERATOR_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
     container = {"name": "gpu-operator", "image": release.image(by_digest=openshift), "env": [own_namespace]}
+    if openshift:
+        container["env"].append(
+            {"name": "DRIVER_IMAGE", "value": f"{REPOSITORY}/driver@sha256:{release.driver_digest}"}
+        )
     pod = {"nodeSelector": {CONTROL_PLANE_ROLE: ""}, "containers": [container]}
     spec = {
         "replicas": 1,
@@ -115,12 +120,12 @@ def _deployment(release: Release, namespace: str, openshift: bool) -> Object:
     return manifest("apps/v1", "Deployment", "gpu-operator", namespace, metadata=metadata, spec=spec)
 
 
-def _csv_name(release: Release) -> str:
+def csv_name(release: Release) -> str:
     return f"{PACKAGE}.v{release.version}"
 
 
 def _olm_objects(release: Release, namespace: str) -> list[Object]:
-    csv, version = _csv_name(release), "4.20.4"
+    csv, version = csv_name(release), "4.20.4"
     metadata = {"labels": {f"operators.coreos.com/{PACKAGE}.{namespace}": ""}}
     subscription = {
         "name": PACKAGE,

@@ -19,6 +19,15 @@ class Release:
     tags: dict[str, str]
     from_26_7: bool
 
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(map(int, self.version.split(".")))
+
+    @property
+    def driver_digest(self) -> str:
+        """Of the driver that OLM gives a ClusterPolicy which names none."""
+        return hashlib.sha256(self.tags["driver"].encode()).hexdigest()
+
     def image(self, by_digest: bool) -> str:
         """OLM names the operator's image by digest, so there the image does not tell the version."""
         if by_digest:
@@ -52,7 +61,7 @@ class Release:
             "driver": operand(
                 "driver",
                 manager=manager,
-                kernelModuleType="auto",
+                **({"kernelModuleType": "auto"} if self.numbers >= (25, 3) else {"useOpenKernelModules": False}),
                 upgradePolicy=upgrades,
                 useNvidiaDriverCRD=False,
                 usePrecompiled=False,
@@ -90,6 +99,16 @@ _TAGS = {
 RELEASES = {
     "25.10.0": Release("25.10.0", {image: tags[0] for image, tags in _TAGS.items()}, from_26_7=False),
     "26.7.0": Release("26.7.0", {image: tags[1] for image, tags in _TAGS.items()}, from_26_7=True),
+}
+# For upgrades. They behave as 25.10.0 does, and differ from it in these images.
+_CHANGED_TAGS = {
+    "24.9.2": {"driver": "550.144.03", "k8s-driver-manager": "v0.7.0", "k8s-device-plugin": "v0.17.0"},
+    "25.3.0": {"driver": "570.124.06", "k8s-driver-manager": "v0.8.0", "k8s-device-plugin": "v0.17.1"},
+    "25.10.1": {"driver": "580.105.08", "k8s-driver-manager": "v0.9.1"},
+}
+RELEASES |= {
+    version: Release(version, RELEASES["25.10.0"].tags | tags, from_26_7=False)
+    for version, tags in _CHANGED_TAGS.items()
 }
 DEFAULT_RELEASE = "25.10.0"
 

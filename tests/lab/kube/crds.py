@@ -25,12 +25,12 @@ class Kind:
     async def define(self, client: Client) -> None:
         if await self._is_served(client):
             return
-        await client.apply(self._definition())
+        await client.apply(self.definition())
         while not await self._is_served(client):
             await asyncio.sleep(0.02)
 
     async def remove(self, client: Client) -> None:
-        path = f"{CRDS}/{self._definition()['metadata']['name']}"
+        path = f"{CRDS}/{self.definition()['metadata']['name']}"
         await client.delete(path)
         while await client.find(path) or await self._is_served(client):
             await asyncio.sleep(0.02)
@@ -38,7 +38,7 @@ class Kind:
     async def _is_served(self, client: Client) -> bool:
         return await client.find(self.path(), limit=1) is not None
 
-    def _definition(self) -> Object:
+    def definition(self) -> Object:
         group, version = self.api_version.split("/")
         served = {
             "name": version,

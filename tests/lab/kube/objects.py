@@ -12,6 +12,7 @@ NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 DAEMONSETS = "/apis/apps/v1/daemonsets"
 POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
+DRIVERS = "/apis/nvidia.com/v1alpha1/nvidiadrivers"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 

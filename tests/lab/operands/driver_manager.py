@@ -130,8 +130,8 @@ class _DriverManager:
             return
         await self._set_cordon(True)
         self.info(f"Draining node {self.host.name} of any GPU pods")
-        pods = [pod for pod in self.host.pod_objects.values() if _requests_container_gpu(pod)]
-        if not all(map(_can_be_drained, pods)):
+        pods = [pod for pod in self.host.pod_objects.values() if requests_container_gpu(pod)]
+        if not all(map(can_be_drained, pods)):
             self.info("Cannot delete all GPU pods", "error")
             raise _fatal("cannot proceed until all GPU pods are drained from the node")
         for pod in pods:
@@ -185,13 +185,13 @@ def _fatal(message: str) -> ExitError:
     return ExitError(f'level=fatal msg="{message}"')
 
 
-def _requests_container_gpu(pod: Object) -> bool:
+def requests_container_gpu(pod: Object) -> bool:
     """It overlooks init containers, pods with only the runtime class, and VMs."""
     names = [name for c in pod["spec"]["containers"] for name in dig(c, "resources", "limits") or {}]
     return any(name.startswith(("nvidia.com/gpu", "nvidia.com/mig-")) for name in names)
 
 
-def _can_be_drained(pod: Object) -> bool:
+def can_be_drained(pod: Object) -> bool:
     if pod["status"].get("phase") in ("Succeeded", "Failed"):
         return True
     has_local_data = any("emptyDir" in volume for volume in pod["spec"].get("volumes", []))

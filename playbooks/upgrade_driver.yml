@@ -1,0 +1,13 @@
+---
+- name: Find the clusters
+  import_playbook: tasks/find_clusters.yml
+
+- name: Upgrade the drivers, canary first
+  hosts: "{{ __gpu_clusters }}"
+  serial: "{{ __gpu_waves }}"
+  max_fail_percentage: 0
+  gather_facts: false
+  vars_files:
+    - vars/clusters.yml
+  roles:
+    - gpufleet.core.upgrade_driver

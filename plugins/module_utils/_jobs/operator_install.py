@@ -1,0 +1,108 @@
+"""Install the operator with Helm where there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .._io import resources
+from .._io.permissions import require
+from .._io.reader import read_snapshot
+from .._model import names
+from .._model.objects import dig
+from .._model.snapshot import Snapshot
+from .._model.view import gpu_nodes
+from .._plan.result import Outcome
+from .._plan.settings import Settings
+from .._rules.registry import FleetError, after_acceptance, errors_in
+from .._upgrade import chart
+from .._upgrade.failures import UpgradeError
+from .._upgrade.matrix import Matrix
+from .._upgrade.preflight import preflight
+from .._upgrade.proposal import targets_of
+from .._upgrade.request import ChartRequest, Request
+from .context import Context
+from .session import writing
+from .upgrade_helm import HelmInstaller, kubernetes_version, release_name
+from .upgrade_site import Site
+
+# The operands are privileged pods.
+_NAMESPACE_LABELS = {"pod-security.kubernetes.io/enforce": "privileged"}
+
+
+def is_absent(context: Context, snapshot: Snapshot) -> bool:
+    """Also if the first installation was cut short, so that Helm never got as far as a deployed revision."""
+    namespace, name = snapshot.operator.namespace, release_name(snapshot)
+    if name and not snapshot.journal.notes:
+        history = HelmInstaller(context, namespace, 0).releases(name).history()
+        return bool(history) and all(each.pending or each.status == "failed" for each in history)
+    return snapshot.policy is None and not namespace
+
+
+def install(context: Context, settings: Settings, snapshot: Snapshot, request: Request, matrix: Matrix) -> None:
+    result, version = context.result, str(request.operator_version)
+    namespace = snapshot.operator.namespace or ChartRequest.parse(context.options).namespace
+    installer, name = HelmInstaller(context, namespace, settings.timeout), release_name(snapshot) or names.OPERATOR_APP
+    values = chart.merged(installer.wanted.values, chart.requested_values(request))
+    rendered = installer.chart(version).render(name, values, kubernetes_version(snapshot))
+
+    # Judged as a cluster with no operator, but with the driver that this chart and these values would run.
+    bare = replace(snapshot, policy=None, operator=replace(snapshot.operator, version=None))
+    targets = replace(targets_of(request), chart_driver_version=rendered.driver_version)
+    findings = after_acceptance(preflight(bare, targets, matrix), settings.accept)
+    for view in gpu_nodes(snapshot):
+        result.record(view, Outcome.REFUSED if errors_in(findings) else Outcome.PLANNED, target=str(request))
+    if errors_in(findings):
+        raise FleetError(*findings)
+    result.add(findings)
+    require(context.cluster, installer.needs())
+    result.changed = True
+    if context.check_mode:
+        result.apply_fail_on(settings.fail_on, drift=True)
+        return
+
+    def read() -> Snapshot:
+        found = read_snapshot(context.cluster)
+        return replace(found, operator=replace(found.operator, namespace=namespace))
+
+    try:
+        if context.cluster.get(resources.NAMESPACES, namespace) is None:
+            context.cluster.create(resources.NAMESPACES, {"metadata": {"name": namespace, "labels": _NAMESPACE_LABELS}})
+        with writing(context, namespace, read, settings.bundle) as session:
+            site = Site(context.cluster, session, settings.timeout)
+            try:
+                installer.releases(name).give_up_pending()
+                installer.apply_crds(site, rendered)
+                site.say(f"installing operator {version} in {namespace}")
+                installer.upgrade(name, version, values, "--install")
+                _verify(site)
+            except UpgradeError as error:
+                result.stop(*error.findings)
+                session.postmortem.save(None)
+            for view in gpu_nodes(site.snapshot):
+                result.record(view, Outcome.CHANGED if view.working else Outcome.FAILED)
+    finally:
+        result.settle_planned(Outcome.SKIPPED)
+
+
+def _verify(site: Site) -> None:
+    snapshot = site.snapshot
+    site.cluster.rediscover()
+    site.wait_for_operator()
+    site.wait_for_templates()
+
+    def gaps() -> Iterator[str]:
+        if snapshot.policy is None or not dig(snapshot.policy.raw, "status", "state"):
+            yield "the operator has not taken up a ClusterPolicy"
+            return
+        configmaps = site.cluster.list(resources.CONFIGMAPS, site.namespace)
+        snapshot.configmaps = {raw["metadata"]["name"]: dict(raw.get("data") or {}) for raw in configmaps}
+        # Until Node Feature Discovery's pods have run, no node is known to have a GPU.
+        own = (pod for pod in snapshot.all_pods() if pod.namespace == site.namespace and not pod.finished)
+        yield from (f"{pod.name} is {pod.state}" for pod in own if not pod.ready)
+        for view in gpu_nodes(snapshot):
+            yield from (f"{view.name}: {gap}" for gap in view.gaps(view.current_goal))
+
+    site.wait("the GPU nodes to offer their devices", gaps)
+    site.wait_for_templates()
+    site.wait("the GPU nodes to offer their devices", gaps)

@@ -1,0 +1,93 @@
+"""Move the operator to another release with OLM, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .._io import resources
+from .._io.errors import ApiError
+from .._io.permissions import Need
+from .._model.names import Operand
+from .._model.objects import Raw, dig
+from .._model.snapshot import Snapshot
+from .._plan.settings import Settings
+from .._upgrade.chart import combined
+from .._upgrade.failures import PLAN_HAS_OTHERS
+from .._upgrade.olm import Aim, Olm, Write, move_to
+from .._upgrade.proposal import Proposal
+from .._upgrade.record import Upgrade
+from .._upgrade.sources import edit_for, sources_of
+from .context import Context
+from .session import now
+from .upgrade_site import Site
+
+_KINDS = (resources.SUBSCRIPTIONS, resources.CSVS, resources.INSTALL_PLANS)
+# How long OLM gets to replace a plan for another release with one for ours: seconds, or this share of the timeout.
+_PLAN_SECONDS, _PLAN_SHARE = 60.0, 1 / 10
+
+
+class OlmInstaller:
+    def __init__(self, context: Context, namespace: str, settings: Settings) -> None:
+        self._cluster, self._namespace, self._settings = context.cluster, namespace, settings
+
+    def needs(self) -> Iterator[Need]:
+        yield from (Need(verb, resources.SUBSCRIPTIONS, self._namespace) for verb in ("create", "patch", "delete"))
+        yield from (Need(verb, resources.INSTALL_PLANS, self._namespace) for verb in ("patch", "delete"))
+        yield Need("delete", resources.CSVS, self._namespace)
+
+    def propose(self, snapshot: Snapshot, proposal: Proposal) -> Proposal:
+        upgrade = proposal.upgrade
+        version = str(upgrade.request.operator_version)
+        if snapshot.operator.version == version:
+            return proposal
+        olm = self._read()
+        move = move_to(olm, version, self._packages(olm), f"{snapshot.taken:.0f}")
+        implied = [edit_for(snapshot, source, {}) for source in sources_of(snapshot, Operand.DRIVER)]
+        return proposal._replace(upgrade=replace(upgrade, olm=move, edits=combined(upgrade.edits, implied)))
+
+    def arrived(self, upgrade: Upgrade) -> bool:
+        return self._aim(upgrade).reached(self._read())
+
+    def move(self, site: Site, upgrade: Upgrade) -> None:
+        aim = self._aim(upgrade)
+        overdue_at = now() + min(_PLAN_SECONDS, site.timeout * _PLAN_SHARE)
+
+        def gaps() -> Iterator[str]:
+            olm = self._read()
+            if aim.reached(olm):
+                return
+            if write := aim.next_write(olm, overdue=now() >= overdue_at):
+                site.say(write.status)
+                self._perform(write)
+            yield from (f"{name} is {dig(raw, 'status', 'phase') or 'new'}" for name, raw in olm.csvs.items())
+            other = olm.offers_instead(aim.csv)
+            yield f"OLM offers {other} instead" if other else f"{aim.csv} is not installed"
+
+        site.wait(f"OLM to install {aim.csv}", gaps)
+
+    def _aim(self, upgrade: Upgrade) -> Aim:
+        assert upgrade.olm
+        return Aim(upgrade.olm, upgrade.undoing, PLAN_HAS_OTHERS.code in self._settings.accept)
+
+    def _read(self) -> Olm:
+        return Olm.among(*(list(self._cluster.list(kind, self._namespace)) for kind in _KINDS))
+
+    def _packages(self, olm: Olm) -> list[Raw]:
+        """The catalog is only a help in choosing the channel, and its API is often down or forbidden."""
+        source = dig(olm.subscription, "spec", "source")
+        try:
+            found = self._cluster.list(resources.PACKAGE_MANIFESTS, self._namespace, labelSelector=f"catalog={source}")
+            return list(found)
+        except ApiError as error:
+            if error.status not in (403, 503):
+                raise
+            return []
+
+    def _perform(self, write: Write) -> None:
+        if write.patch:
+            self._cluster.patch(write.resource, write.name, write.patch, self._namespace)
+        elif write.new:
+            self._cluster.create(write.resource, write.new, self._namespace)
+        else:
+            self._cluster.delete(write.resource, write.name, self._namespace)

@@ -1,0 +1,95 @@
+"""A small chart of each release for the real helm program, and a repository of them on loopback."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import gzip
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+from ..kube.objects import Object, merged
+from .installation import CLUSTER_POLICY
+from .releases import RELEASES, REPOSITORY
+
+NAME = "gpu-operator"
+TEMPLATES = Path(__file__).with_name("chart")
+
+
+class Helm:
+    def __init__(self, program: Path, kubeconfig: Path, folder: Path) -> None:
+        self._program, self._folder = program, folder
+        self._server: http.server.HTTPServer | None = None
+        homes = {f"HELM_{kind}_HOME": str(folder / kind.lower()) for kind in ("CACHE", "CONFIG", "DATA")}
+        self._environment = {"PATH": os.defpath, "KUBECONFIG": str(kubeconfig), **homes}
+
+    def run(self, *arguments: str | Path, given: str = "") -> str:
+        command = [self._program, *arguments]
+        done = subprocess.run(command, env=self._environment, input=given, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(f"helm {arguments[0]} failed: {done.stderr}")
+        return done.stdout
+
+    def chart(self, release: str) -> Path:
+        """The chart's folder. Its values are the ClusterPolicy's spec, and its CRD's description names the release."""
+        folder = self._folder / "charts" / release / NAME
+        if not folder.exists():
+            shutil.copytree(TEMPLATES, folder)
+            crd = CLUSTER_POLICY.definition()
+            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = f"As of {release}"
+            files = {
+                "Chart.yaml": {"apiVersion": "v2", "name": NAME, "version": f"v{release}", "appVersion": f"v{release}"},
+                "values.yaml": merged(RELEASES[release].policy_spec(), {"operator": {"repository": REPOSITORY}}),
+                "crds/clusterpolicies.yaml": crd,
+            }
+            (folder / "crds").mkdir()
+            for name, content in files.items():
+                (folder / name).write_text(json.dumps(content))
+        return folder
+
+    def repository(self, *releases: str) -> str:
+        """The URL of a repository that has these releases, among any asked for earlier."""
+        folder = self._folder / "repository"
+        self.run("package", *map(self.chart, releases), "--destination", folder)
+        self.run("repo", "index", folder)
+        if self._server is None:
+            handler = functools.partial(_QuietFiles, directory=str(folder))
+            self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+            threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return f"http://127.0.0.1:{self._server.server_port}"
+
+    def install(self, release: str, namespace: str, values: Object) -> None:
+        self.run("install", NAME, self.chart(release), "-n", namespace, "--values", "-", given=json.dumps(values))
+
+    def history(self, namespace: str) -> list[Object]:
+        return json.loads(self.run("history", NAME, "-n", namespace, "-o", "json"))
+
+    def values(self, namespace: str) -> Object:
+        return json.loads(self.run("get", "values", NAME, "-n", namespace, "-o", "json")) or {}
+
+    def close(self) -> None:
+        if self._server:
+            self._server.shutdown()
+            self._server.server_close()
+
+
+def secret_path(namespace: str, revision: int) -> str:
+    return f"/api/v1/namespaces/{namespace}/secrets/sh.helm.release.v1.{NAME}.v{revision}"
+
+
+def with_status(secret: Object, status: str) -> Object:
+    """The patch that gives a revision this status."""
+    release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+    packed = gzip.compress(json.dumps(merged(release, {"info": {"status": status}})).encode())
+    text = base64.b64encode(base64.b64encode(packed)).decode()
+    return {"metadata": {"labels": {"status": status}}, "data": {"release": text}}
+
+
+class _QuietFiles(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
