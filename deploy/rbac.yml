@@ -28,7 +28,7 @@ items:
       - &read-leases
         apiGroups: [coordination.k8s.io]
         resources: [leases]
-        verbs: [list]
+        verbs: [get, list]
       - &read-nvidia
         apiGroups: [nvidia.com]
         resources: [clusterpolicies, nvidiadrivers]
@@ -102,7 +102,7 @@ items:
         apiGroups: [coordination.k8s.io]
         resources: [leases]
         resourceNames: [gpufleet]
-        verbs: [get, patch, delete]
+        verbs: [patch, delete]
       - &begin-journal
         apiGroups: [""]
         resources: [configmaps]

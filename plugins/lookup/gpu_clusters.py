@@ -43,8 +43,7 @@ class LookupModule(LookupBase):
         try:
             return cluster_hosts(connections, _connection(hostvars[LOCALHOST]))
         except FleetError as error:
-            finding = error.findings[0]
-            raise AnsibleLookupError(f"[{finding.code}] {finding.summary}. {finding.fix}") from None
+            raise AnsibleLookupError(error.explanation) from None
 
 
 def _connection(host: Mapping[str, Any]) -> tuple[str | None, ...] | None:

@@ -17,6 +17,7 @@ from tests.support.accounts import OPERATE, account, role_for
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
+WITH_COLLECTION = {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "playbooks" / "collections")}
 
 
 class Transcript(Console):
@@ -68,6 +69,12 @@ def playbook_command(name, *args, **variables):
     return [str(BIN / "ansible-playbook"), str(path), *args, "-e", json.dumps(variables)]
 
 
+def run_command(*command, cwd=None, env=None):
+    """The finished process, with both of its streams in `stdout`."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(command, env=env or environment(), cwd=cwd, text=True, timeout=300, **streams)
+
+
 @dataclass
 class Played:
     status: int
@@ -79,14 +86,7 @@ def run_playbook(name, lab, *args, env=None, **variables):
     """`name` is a playbook of the collection, or the Path of another."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        done = subprocess.run(
-            playbook_command(name, *args, **{"gpu_report": str(report), **variables}),
-            env=environment(lab, role_for(str(name)), **(env or {})),
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=300,
-        )
+        command = playbook_command(name, *args, **{"gpu_report": str(report), **variables})
+        settings = (WITH_COLLECTION if isinstance(name, Path) else {}) | (env or {})
+        done = run_command(*command, cwd=folder, env=environment(lab, role_for(str(name)), **settings))
         return Played(done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else None)

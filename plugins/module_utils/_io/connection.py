@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -45,6 +47,8 @@ def configure(options: Mapping[str, Any]) -> tuple[client.Configuration, str]:
             setattr(configuration, setting, given[option])
     configuration.host = configuration.host.rstrip("/")
     configuration.verify_ssl = values.flag("validate_certs", given.get("validate_certs"), configuration.verify_ssl)
+    if refresh := configuration.refresh_api_key_hook:
+        configuration.refresh_api_key_hook = partial(_refresh_token, refresh)
     if "api_key" in given:
         # kubernetes 36 reads the token under a different key than other versions do.
         configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {given['api_key'].strip()}")
@@ -58,20 +62,37 @@ def configure(options: Mapping[str, Any]) -> tuple[client.Configuration, str]:
     return configuration, name if name and "host" not in given else urlsplit(configuration.host).hostname or ""
 
 
+def _refresh_token(refresh: Callable[[Any], None], configuration: client.Configuration) -> None:
+    """Runs before each request. Given the real configuration, the stock hook would also undo the options."""
+    fresh = SimpleNamespace(api_key=dict(configuration.api_key))
+    refresh(fresh)
+    configuration.api_key = fresh.api_key
+
+
 def _load(configuration: client.Configuration, kubeconfig: str | Mapping[str, Any] | None, context: str | None) -> str:
     if isinstance(kubeconfig, Mapping):
         document = dict(kubeconfig)
     else:
         paths = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+        files = [str(file) for path in paths.split(os.pathsep) if _has_content(file := Path(path).expanduser())]
+        if not files:
             if kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ:
                 raise config.ConfigException(f"there is no kubeconfig at {paths}")
             config.load_incluster_config(client_configuration=configuration)
             return ""
-        document = KubeConfigMerger(paths).config
+        merger = KubeConfigMerger(os.pathsep.join(files))
+        document = merger.config
+        # The library takes the last file's current context. kubectl, which the user goes by, takes the first's.
+        context = context or next(
+            filter(None, (merger.config_files[file].get("current-context") for file in files)), None
+        )
     loader = KubeConfigLoader(config_dict=document, active_context=context, config_base_path=None)
     loader.load_and_set(configuration)
     return str(loader.current_context["name"])
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
 
 
 def _safe(error: Exception) -> str:

@@ -95,6 +95,8 @@ class Node:
     os_image: str = ""
     kernel: str = ""
     kubelet: str = ""
+    address: str = ""
+    """Its first internal IP address."""
     label_owners: Mapping[str, str] = field(default_factory=dict)
     """The field managers of each label that this collection writes."""
     labels_changed: str = ""
@@ -122,6 +124,7 @@ class Node:
             once_offered=tuple(
                 name for name in status.get("allocatable") or () if mode_of(name) and name not in offers
             ),
+            address=next((each["address"] for each in status.get("addresses") or () if each["type"] == "InternalIP"), ""),
             os_image=info.get("osImage", ""),
             kernel=info.get("kernelVersion", ""),
             kubelet=info.get("kubeletVersion", ""),

@@ -88,3 +88,8 @@ class FleetError(Exception):
     def __init__(self, *findings: Finding) -> None:
         super().__init__("; ".join(each.summary for each in findings))
         self.findings = findings
+
+    @property
+    def explanation(self) -> str:
+        """For a plugin that has no result to put the findings in."""
+        return " ".join(f"[{each.code}] {each.summary}. {each.fix}" for each in self.findings)
