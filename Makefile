@@ -31,6 +31,7 @@ bench: .venv/.lab
 
 docs: .venv/.dev
 	$(BIN)/python -m tests.tools.findings_doc
+	$(BIN)/python -m tests.tools.variables_doc
 
 build: .venv/.lab
 	$(BIN)/ansible-galaxy collection build --force --output-path build

@@ -34,6 +34,7 @@ def test_scenario(lab, scenario, tmp_path):
         lab,
         ANSIBLE_COLLECTIONS_PATH=str(ROOT / "playbooks" / "collections"),
         MOLECULE_EPHEMERAL_DIRECTORY=str(tmp_path),
+        KUBECACHEDIR=str(tmp_path),
         **variables,
     )
     env["PATH"] += f"{os.pathsep}{lab.bin}"

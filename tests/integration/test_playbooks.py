@@ -11,7 +11,7 @@ import pytest
 
 from plugins.module_utils._jobs.switch import switch
 from tests.lab import faults
-from tests.support.fleet import A2_2Q, OFFERS, add, assert_in_service, leftovers, request, stored_writes
+from tests.support.fleet import A2_2Q, OFFERS, add, assert_in_service, leftovers, request
 from tests.support.kill import run_after_kill
 from tests.support.run import codes, environment, outcomes, playbook_command, run_playbook
 
@@ -25,7 +25,7 @@ def test_check_and_diff_show_before_and_after_and_write_nothing(lab):
     assert "-mode: vm-passthrough" in played.output
     assert "+devices: A2-2Q: 8" in played.output
     assert played.result["plan_id"] in played.output
-    assert stored_writes(lab) == []
+    assert lab.writes() == []
 
 
 def test_a_refusal_is_a_finding_and_no_dump(lab):

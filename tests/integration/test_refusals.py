@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._jobs.status import status
 from plugins.module_utils._jobs.switch import switch
 from tests.lab import faults
-from tests.support.fleet import A2_2Q, DEPLOY, MODE, OFFERS, PASSTHROUGH_A2, add, stored_writes, switch_nodes, text_of
+from tests.support.fleet import A2_2Q, DEPLOY, MODE, OFFERS, PASSTHROUGH_A2, add, switch_nodes, text_of
 from tests.support.run import codes, outcomes, run_job
 
 READ_ONLY = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
@@ -99,7 +99,7 @@ def test_missing_permissions_are_all_named(lab):
 
     assert "patch nodes" in text_of(result, "permission-missing")
     assert "create leases" in text_of(result, "permission-missing")
-    assert stored_writes(lab, account) == []
+    assert lab.writes(account) == []
 
 
 def test_a_server_that_is_unreachable_untrusted_or_rejects_the_token(lab):

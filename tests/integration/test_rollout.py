@@ -4,7 +4,7 @@ import pytest
 
 from plugins.module_utils._jobs.switch import switch
 from tests.lab import Timing, faults
-from tests.support.fleet import MODE, OFFERS, add, leftovers, request, stored_writes, switch_nodes, text_of
+from tests.support.fleet import MODE, OFFERS, add, leftovers, request, switch_nodes, text_of
 from tests.support.run import Transcript, codes, outcomes, run_job
 
 MCO = "machineconfiguration.openshift.io/"
@@ -95,7 +95,7 @@ def test_a_plan_id_covers_what_was_shown_and_no_more(lab):
     drifted = run_job(switch, lab, plan_id=preview["plan_id"], **options)
     assert f"{fine.name} would change" in text_of(drifted, "plan-differs")
     assert codes(run_job(switch, lab, plan_id=preview["plan_id"], workloads="evict", **options)) == ["plan-differs"]
-    assert stored_writes(lab) == []
+    assert lab.writes() == []
 
     less = run_job(switch, lab, plan_id=preview["plan_id"], **request([shown], "vm-passthrough"))
     assert (outcomes(less), less["plan_id"]) == ({shown.name: "changed"}, preview["plan_id"])

@@ -37,11 +37,6 @@ def leftovers(lab):
     return [name for name in names if name.startswith("gpufleet")]
 
 
-def stored_writes(lab, *user):
-    """A permission check is a POST, but stores nothing."""
-    return [each for each in lab.writes(*user) if each.resource != "selfsubjectaccessreviews"]
-
-
 def text_of(result, code):
     found = [each for each in result["findings"] if each["code"] == code]
     assert found, f"no {code} among {[each['code'] for each in result['findings']]}"
