@@ -19,7 +19,7 @@ from .cluster import Cluster
 from .control_plane.audit import Request
 from .control_plane.servers import ADMIN, ControlPlane
 from .gpu_operator import installation, profiles
-from .gpu_operator.helm import Helm, secret_path, with_status
+from .gpu_operator.helm import Helm, crd_of, secret_path, with_status
 from .gpu_operator.releases import DEFAULT_RELEASE, RELEASES
 from .history import History
 from .identities import Identity, create_identity
@@ -122,6 +122,7 @@ class Lab:
         self.uninstall(keep_crds=True)
         for config_map in profiles.default_config_maps(self.namespace):
             self.api.overwrite(config_map)
+        self.api.apply(crd_of(release))
         self.helm.install(release, self.namespace, values)
         self._cluster.release = RELEASES[release]
         self._loop.run(self._cluster.until_rendered(self.policy))

@@ -36,16 +36,14 @@ class Helm:
         return done.stdout
 
     def chart(self, release: str) -> Path:
-        """The chart's folder. Its values are the ClusterPolicy's spec, and its CRD's description names the release."""
+        """The chart's folder. Its values are the ClusterPolicy's spec."""
         folder = self._folder / "charts" / release / NAME
         if not folder.exists():
             shutil.copytree(TEMPLATES, folder)
-            crd = CLUSTER_POLICY.definition()
-            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = f"As of {release}"
             files = {
                 "Chart.yaml": {"apiVersion": "v2", "name": NAME, "version": f"v{release}", "appVersion": f"v{release}"},
                 "values.yaml": merged(RELEASES[release].policy_spec(), {"operator": {"repository": REPOSITORY}}),
-                "crds/clusterpolicies.yaml": crd,
+                "crds/clusterpolicies.yaml": crd_of(release),
             }
             (folder / "crds").mkdir()
             for name, content in files.items():
@@ -64,7 +62,8 @@ class Helm:
         return f"http://127.0.0.1:{self._server.server_port}"
 
     def install(self, release: str, namespace: str, values: Object) -> None:
-        self.run("install", NAME, self.chart(release), "-n", namespace, "--values", "-", given=json.dumps(values))
+        options = ("-n", namespace, "--skip-crds", "--values", "-")
+        self.run("install", NAME, self.chart(release), *options, given=json.dumps(values))
 
     def history(self, namespace: str) -> list[Object]:
         return json.loads(self.run("history", NAME, "-n", namespace, "-o", "json"))
@@ -76,6 +75,12 @@ class Helm:
         if self._server:
             self._server.shutdown()
             self._server.server_close()
+
+
+def crd_of(release: str) -> Object:
+    crd = CLUSTER_POLICY.definition()
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = f"As of {release}"
+    return crd
 
 
 def secret_path(namespace: str, revision: int) -> str:

@@ -110,6 +110,7 @@ RELEASES |= {
     version: Release(version, RELEASES["25.10.0"].tags | tags, from_26_7=False)
     for version, tags in _CHANGED_TAGS.items()
 }
+DRIVER_BY_DIGEST = {release.driver_digest: release.tags["driver"] for release in RELEASES.values()}
 DEFAULT_RELEASE = "25.10.0"
 
 

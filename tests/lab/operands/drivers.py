@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
+from ..gpu_operator.releases import DRIVER_BY_DIGEST
 from ..machine.container import Container, ExitError
 from ..machine.hardware import DATACENTER, VGPU_HOST
 
@@ -66,7 +67,7 @@ def _keeps_modules(container: Container) -> bool:
 
 async def _load(container: Container, kind: str) -> None:
     hardware = container.host.hardware
-    version = container.tag.partition("-")[0]
+    version = DRIVER_BY_DIGEST.get(container.tag) or container.tag.partition("-")[0]
     container.log(f"Starting installation of NVIDIA driver version {version}")
     if hardware.driver and not hardware.unload_driver():
         raise ExitError("Could not unload NVIDIA driver kernel modules, driver is in use")
