@@ -76,7 +76,7 @@ def test_text_from_the_cluster_is_never_a_template(lab, tmp_path, programs):
     ]
     (tmp_path / "site.yml").write_text(json.dumps(plays))
     inventory = source(tmp_path, compose={"composed": "gpu_node_annotations.note"})
-    settings = environment(lab, ANSIBLE_SHOW_CUSTOM_STATS="1", PWD=str(tmp_path), **WITH_COLLECTION)
+    settings = environment(lab, ANSIBLE_SHOW_CUSTOM_STATS="1", **WITH_COLLECTION)
 
     done = run_command(programs() / "ansible-playbook", "-i", inventory, "site.yml", cwd=tmp_path, env=settings)
 

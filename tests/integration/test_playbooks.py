@@ -4,8 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +11,7 @@ from plugins.module_utils._jobs.switch import switch
 from tests.lab import faults
 from tests.support.fleet import A2_2Q, OFFERS, add, assert_in_service, leftovers, request
 from tests.support.kill import run_after_kill
+from tests.support.processes import processes_marked, survivors
 from tests.support.run import codes, environment, outcomes, playbook_command, run_playbook
 
 
@@ -61,16 +60,6 @@ def test_hooks_run_around_a_group_and_a_failing_one_stops_the_rollout(lab, tmp_p
     assert leftovers(lab) == []
 
 
-def processes_marked(mark):
-    found = []
-    for environ in Path("/proc").glob("[0-9]*/environ"):
-        try:
-            found += [int(environ.parent.name)] if mark.encode() in environ.read_bytes() else []
-        except OSError:
-            continue
-    return found
-
-
 @pytest.mark.parametrize("ending", ["ctrl-c", "kill -9 of the playbook", "kill -9 of everything"])
 def test_progress_is_live_and_an_ended_playbook_leaves_no_worker_and_starts_no_node(lab, tmp_path, ending):
     first, second = add(lab, "container", faults=[faults.SlowTermination(None)]), add(lab, "container")
@@ -92,11 +81,8 @@ def test_progress_is_live_and_an_ended_playbook_leaves_no_worker_and_starts_no_n
             for pid in processes_marked(mark) if ending.endswith("everything") else [playbook.pid]:
                 os.kill(pid, signal.SIGKILL)
         playbook.wait(60)
-        give_up = time.monotonic() + 60
-        while processes_marked(mark) and time.monotonic() < give_up:
-            time.sleep(0.1)
+        assert survivors(mark) == []
 
-    assert processes_marked(mark) == []
     first.clear()
     assert list(second.history) == []
     result = run_after_kill(switch, lab, **request([first, second], "vm-passthrough"))

@@ -28,7 +28,7 @@ others run the role of their own name.
 
 - A string is accepted wherever a number, a boolean or a list is, and `""` means unset.
 - A switch needs `gpu_nodes`, `gpu_selector` or `gpu_groups`. The other jobs take every GPU node by default.
-- A relative path starts in the folder where you run Ansible.
+- A relative path starts in the folder where you run Ansible. A hook's file may also be beside the playbook.
 - A near miss, such as `gpu_node` or `gpu_vgpu_profile`, is refused with the right name before anything is written. \
 Other names, such as `gpu_count`, are left alone, and so is a variable that one of these refers to.
 - A hook's tasks receive `gpu_hook`. It has the hook's `name`, and `group`, `nodes` and `changed`, or for `gpu_upload` \

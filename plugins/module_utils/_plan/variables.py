@@ -52,6 +52,21 @@ SECTIONS = {
         Variable("gpu_plan_id", "The plan id of a `--check` run. The run refuses to do more than that one showed."),
         Variable("gpu_accept", "Codes of findings to go on despite, where the finding allows it."),
     ),
+    "Upgrades": (
+        Variable("gpu_driver_version", "The container driver to move to, such as `580.105.08`."),
+        Variable("gpu_vgpu_manager_version", "The vGPU manager to move to: its image's tag, without the OS."),
+        Variable("gpu_kernel_module_type", "The container driver's kernel modules: `auto`, `open` or `proprietary`."),
+        Variable("gpu_operator_version", "The operator release to move to, such as `25.10.1`."),
+        Variable("gpu_matrix", "Additions to the support matrix, as a mapping or the path of a YAML file."),
+        Variable(
+            "gpu_chart",
+            "The Helm chart: a folder, an archive, or a reference that `helm pull` accepts. If unset, "
+            "`nvidia/gpu-operator`, or `gpu-operator` with `gpu_chart_repo`.",
+        ),
+        Variable("gpu_chart_repo", "The URL of the chart repository, if it has not been added to Helm."),
+        Variable("gpu_helm_values", "Values to merge over those that the release has, as a mapping or YAML text."),
+        Variable("gpu_operator_namespace", "Where to install an operator if there is none.", "gpu-operator"),
+    ),
     "Hooks": (
         Variable("gpu_before_group", "A task file to run before a group's first change."),
         Variable("gpu_after_canary", "A task file to run once a group's canary has succeeded."),

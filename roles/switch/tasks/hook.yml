@@ -9,10 +9,11 @@
     # A file that cannot be included is an error that no rescue catches.
     - name: Find the hook's file
       ansible.builtin.set_fact:
-        __gpu_hook_file: "{{ lookup('ansible.builtin.first_found', [__gpu_name, __gpu_here ~ '/' ~ __gpu_name]) }}"
+        __gpu_hook_file: "{{ lookup('ansible.builtin.first_found', __gpu_places) }}"
       vars:
-        __gpu_name: "{{ __gpu_hooks[__gpu_at_gate.gate.name] }}"
-        __gpu_here: "{{ lookup('ansible.builtin.env', 'PWD') }}"
+        __gpu_name: "{{ __gpu_hooks[__gpu_at_gate.gate.name] | expanduser }}"
+        # Absolute, because a relative name would be looked for among this role's own files first.
+        __gpu_places: ["{{ __gpu_name | realpath }}", "{{ [playbook_dir, __gpu_name] | path_join }}"]
 
     - name: Run gpu_{{ __gpu_at_gate.gate.name }}
       ansible.builtin.include_tasks: "{{ __gpu_hook_file }}"
