@@ -74,7 +74,7 @@ def install(context: Context, settings: Settings, snapshot: Snapshot, request: R
                 installer.releases(name).give_up_pending()
                 installer.apply_crds(site, rendered)
                 site.say(f"installing operator {version} in {namespace}")
-                installer.upgrade(name, version, values, "--install")
+                installer.upgrade(name, version, values, "--install", "--skip-crds")
                 _verify(site)
             except UpgradeError as error:
                 result.stop(*error.findings)

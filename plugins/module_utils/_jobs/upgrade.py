@@ -21,7 +21,7 @@ from .._plan.plan import OTHER_CHANGE, Plan, check_cluster, make_plan
 from .._plan.result import Outcome
 from .._plan.selection import Selection
 from .._plan.settings import Settings
-from .._rules.failures import ROLLBACK_RESUMED
+from .._rules.failures import DEADLINE, ROLLBACK_RESUMED
 from .._rules.registry import FleetError, after_acceptance, errors_in
 from .._rules.state import unreadable_records
 from .._upgrade import nodes
@@ -101,14 +101,23 @@ class _Job:
                 plan.preview_vms(result)
                 result.changed = has_work
                 result.apply_fail_on(self.settings.fail_on, drift=has_work)
-            if context.check_mode or not has_work:
                 describe_upgrade(result, snapshot, upgrade)
                 return
-            self._carry_out(snapshot.operator.namespace)
+            if has_work and self._is_too_late(snapshot):
+                result.add([DEADLINE.finding("The deadline passed before the upgrade began")])
+                has_work = False
+            if has_work:
+                self._carry_out(snapshot.operator.namespace)
+            else:
+                describe_upgrade(result, snapshot, upgrade)
         except FleetError:
             result.settle_planned(Outcome.SKIPPED if result.changed else Outcome.REFUSED)
             raise
         result.settle_planned(Outcome.SKIPPED)
+
+    def _is_too_late(self, snapshot: Snapshot) -> bool:
+        deadline = self.settings.deadline
+        return deadline is not None and now() >= deadline and open_upgrade(snapshot.journal) is None
 
     def _carry_out(self, namespace: str) -> None:
         with writing(self.context, namespace, self.read, self.settings.bundle) as session:

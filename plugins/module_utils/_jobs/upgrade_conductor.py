@@ -57,8 +57,7 @@ class Conductor:
             with managing(self.context, session, holding) as run:
                 failed = not self.upgrade.undoing and self._go_forward(run)
                 if failed and self.settings.on_failure is OnFailure.ROLLBACK:
-                    first = errors_in(self._result.findings)[0]
-                    self._journal(self.upgrade.turned_back(f"[{first.code}] {first.summary}"))
+                    self._journal(self.upgrade.turned_back(self._reason()))
                 if self.upgrade.undoing:
                     failed = self._go_back(
                         replace(run, undoing=True, rules=replace(run.rules, settings=replace(holding, deadline=None)))
@@ -67,6 +66,11 @@ class Conductor:
                 see_to_vms(session, run)
         finally:
             self._describe()
+
+    def _reason(self) -> str:
+        refused = self._with(Outcome.REFUSED)
+        errors = (each for each in errors_in(self._result.findings) if each.node not in refused)
+        return next((f"[{each.code}] {each.summary}" for each in errors), "")
 
     def _journal(self, upgrade: Upgrade) -> None:
         if upgrade != open_upgrade(self.site.snapshot.journal):

@@ -113,7 +113,7 @@ def _set_strategy(site: Site, strategy: str | None) -> None:
 def let_go(site: Site, upgrade: Upgrade) -> None:
     """Call only when no pod would be restarted by it."""
     session = site.session
-    if upgrade.holds_strategy:
+    if upgrade.holds_strategy and strategy_of(site.snapshot) == ON_DELETE:
         _set_strategy(site, upgrade.former_strategy)
     # While our label still protects a node, have the controller see that it no longer needs an upgrade.
     due = {view.name for view in gpu_nodes(site.snapshot) if controller.is_due(view)}

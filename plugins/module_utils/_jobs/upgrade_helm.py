@@ -137,6 +137,14 @@ class HelmInstaller:
             elif chart.schemas_of(stored) != chart.schemas_of(crd):
                 site.say(f"upgrading CRD {name}")
                 self._cluster.patch(resources.CRDS, name, {"spec": crd["spec"]})
+
+        def gaps() -> Iterator[str]:
+            for name in (crd["metadata"]["name"] for crd in rendered.crds):
+                conditions = dig(self._cluster.get(resources.CRDS, name), "status", "conditions") or ()
+                if not any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
+                    yield f"{name} is not established"
+
+        site.wait("the CRDs to be served", gaps)
         self._cluster.rediscover()
 
     def _is_on_chart(self, upgrade: Upgrade, last: chart.Release) -> bool:

@@ -17,6 +17,8 @@ from .record import Edit, Source, Upgrade
 
 DRIVERS = (Operand.DRIVER, Operand.VGPU_MANAGER)
 _IMAGE_FIELDS = ("repository", "image", "version")
+# The server fills these in, so one that was removed comes back.
+_DEFAULTS = {"kernelModuleType": "auto"}
 
 
 def object_of(snapshot: Snapshot, source: Source) -> Raw:
@@ -111,7 +113,11 @@ def _version_left_behind(snapshot: Snapshot, source: Source, version: str) -> st
 
 def unwritten(snapshot: Snapshot, source: Source, fields: Raw) -> Raw:
     settings = settings_of(snapshot, source)
-    return {key: value for key, value in fields.items() if settings.get(key) != value}
+
+    def same(key: str, value: object) -> bool:
+        return (settings.get(key) or _DEFAULTS.get(key)) == (value or _DEFAULTS.get(key))
+
+    return {key: value for key, value in fields.items() if not same(key, value)}
 
 
 def version_due(snapshot: Snapshot, upgrade: Upgrade, source: Source | None) -> str | None:

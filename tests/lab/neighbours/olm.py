@@ -33,8 +33,6 @@ class Olm:
         self._numbers = itertools.count(1)
         self.installed: list[str] = []
         """Each CSV that an approved plan has made."""
-        self.failing: set[str] = set()
-        """CSVs whose installation fails."""
 
     async def start(self) -> None:
         cluster, wake = self._cluster, asyncio.Event()
@@ -108,9 +106,7 @@ class Olm:
     async def _run(self, csv: Object, csvs: list[Object]) -> None:
         release, phase = self._releases[name_of(csv)], dig(csv, "status", "phase")
         replaced = [each for each in csvs if each is not csv]
-        if phase == "Pending" and name_of(csv) in self.failing:
-            await self._set_phase(csv, "Failed", message="install strategy failed")
-        elif phase == "Pending":
+        if phase == "Pending":
             await self._client.overwrite(installation.deployment(release, self._namespace, openshift=True), "olm")
             await self._set_phase(csv, "Installing")
             for each in replaced:
@@ -126,5 +122,5 @@ class Olm:
         image = release.image(by_digest=True)
         return any(pod["spec"]["containers"][0]["image"] == image and has_condition(pod, "Ready") for pod in pods)
 
-    async def _set_phase(self, csv: Object, phase: str, **more: str) -> None:
-        await self._client.patch(path_of(csv), {"status": {"phase": phase, **more}})
+    async def _set_phase(self, csv: Object, phase: str) -> None:
+        await self._client.patch(path_of(csv), {"status": {"phase": phase}})

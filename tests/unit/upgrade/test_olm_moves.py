@@ -1,0 +1,95 @@
+"""Which write takes OLM toward one CSV, from each state that it can be found in."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plugins.module_utils._rules.registry import FleetError
+from plugins.module_utils._upgrade.olm import Aim, Olm, move_to
+
+OLD, NEW, NEWER = (f"gpu-operator-certified.v{version}" for version in ("25.3.4", "25.10.0", "25.10.1"))
+OTHER = "nfd.4.20.0"
+CATALOG = [
+    {
+        "metadata": {"name": "gpu-operator-certified"},
+        "status": {
+            "channels": [
+                {"name": "stable", "currentCSV": NEWER, "entries": [{"name": each} for each in (NEWER, NEW, OLD)]},
+                {"name": "v25.10", "currentCSV": NEWER, "entries": [{"name": NEWER}, {"name": NEW}]},
+            ]
+        },
+    }
+]
+
+
+def olm(csvs=(OLD,), plan=(), *, approved=False, phase="Succeeded", subscribed=True, **spec):
+    subscription = {
+        "metadata": {"name": "gpu"},
+        "spec": {"name": "gpu-operator-certified", "channel": "v25.10", "installPlanApproval": "Manual", **spec},
+        "status": {"installedCSV": OLD, "installPlanRef": {"name": "install-1"}},
+    }
+    plans = [{"metadata": {"name": "install-1"}, "spec": {"clusterServiceVersionNames": plan, "approved": approved}}]
+    found = [{"metadata": {"name": name}, "status": {"phase": phase, "message": "no such image"}} for name in csvs]
+    return Olm.among([subscription] * subscribed, found, plans)
+
+
+MOVE = move_to(olm(channel="v25.3", config={"env": []}), "25.10.0", CATALOG, "1")
+FORWARD, BACK = Aim(MOVE, back=False), Aim(MOVE, back=True)
+
+
+@pytest.mark.parametrize(
+    ("channel", "catalog", "chosen"),
+    [("stable", CATALOG, "stable"), ("v25.3", CATALOG, "v25.10"), ("stable", [], "v25.10")],
+)
+def test_the_channel_is_kept_if_it_is_known_to_have_the_version(channel, catalog, chosen):
+    assert move_to(olm(channel=channel), "25.10.0", catalog, "1").channel == chosen
+
+
+def test_a_version_that_the_catalog_lacks_is_refused():
+    with pytest.raises(FleetError, match=r"has no gpu-operator-certified\.v26\.3\.0"):
+        move_to(olm(), "26.3.0", CATALOG, "1")
+
+
+def test_approval_becomes_manual_in_the_same_write_as_the_channel():
+    write = FORWARD.next_write(olm(channel="v25.3", installPlanApproval="Automatic"))
+    assert write.patch == {"spec": {"channel": "v25.10", "installPlanApproval": "Manual"}}
+
+
+def test_a_plan_with_another_operator_in_it_needs_acceptance():
+    shared = olm(plan=[NEW, OTHER])
+    with pytest.raises(FleetError, match=OTHER):
+        FORWARD.next_write(shared)
+    assert Aim(MOVE, back=False, others_accepted=True).next_write(shared).patch == {"spec": {"approved": True}}
+
+
+def test_a_failed_csv_fails_the_upgrade_with_its_message():
+    with pytest.raises(FleetError) as raised:
+        FORWARD.next_write(olm([OLD, NEW], phase="Failed"))
+    assert raised.value.findings[0].evidence == ("no such image",)
+
+
+def test_going_back_before_any_approval_only_restores_the_channel():
+    assert BACK.next_write(olm(plan=[NEW])).patch == {"spec": {"channel": "v25.3"}}
+
+
+def test_going_back_after_an_approval_subscribes_again_with_the_former_settings():
+    assert BACK.next_write(olm(plan=[NEW], approved=True)).status == "removing the Subscription"
+    spec = BACK.next_write(olm([], subscribed=False)).new["spec"]
+    assert (spec["startingCSV"], spec["channel"], spec["config"]) == (OLD, "v25.3", {"env": []})
+
+
+@given(
+    aim=st.sampled_from([FORWARD, BACK]),
+    csvs=st.sets(st.sampled_from([OLD, NEW, OTHER])),
+    plan=st.sampled_from([[], [OLD], [NEW], [NEWER], [OTHER]]),
+    flags=st.fixed_dictionaries({"approved": st.booleans(), "subscribed": st.booleans()}),
+    channel=st.sampled_from(["v25.3", "v25.10"]),
+    overdue=st.booleans(),
+)
+def test_no_other_release_is_approved_and_no_other_operator_is_touched(aim, csvs, plan, flags, channel, overdue):
+    write = aim.next_write(olm(sorted(csvs), plan, channel=channel, **flags), overdue=overdue)
+    if write and write.resource.plural == "installplans":
+        assert plan == [aim.csv] if write.patch else plan != [OTHER]
+    if write and write.resource.plural == "clusterserviceversions":
+        assert write.name != OTHER
+        assert not flags["subscribed"]
