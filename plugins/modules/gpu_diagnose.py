@@ -41,7 +41,7 @@ EXAMPLES = r"""
 
 - name: Explain the must-gather output that a user sent
   gpufleet.core.gpu_diagnose:
-    bundle: nvidia-gpu-operator_20270131_0530.zip
+    bundle: must-gather.zip
 
 - name: Check Helm values before an upgrade
   gpufleet.core.gpu_diagnose:

@@ -33,7 +33,7 @@ EXAMPLES = r"""
 - name: Keep the evidence before anyone repairs the node
   gpufleet.core.gpu_gather:
     nodes: gpu-1
-    bundle: /srv/incidents/gpu-1.tar.gz
+    bundle: incidents/gpu-1.tar.gz
   register: evidence
 
 - name: Say where the report is

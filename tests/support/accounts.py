@@ -39,7 +39,8 @@ def _install(lab):
         subject = binding["subjects"][0] | {"name": role}
         lab.api.apply(shipped["ServiceAccount"] | {"metadata": {"name": role, "namespace": NAMESPACE}})
         lab.api.apply(
-            binding | {"metadata": {"name": role}, "roleRef": binding["roleRef"] | {"name": role}, "subjects": [subject]}
+            binding
+            | {"metadata": {"name": role}, "roleRef": binding["roleRef"] | {"name": role}, "subjects": [subject]}
         )
     names = {READ: READ, OPERATE: shipped["ServiceAccount"]["metadata"]["name"], UPGRADE: UPGRADE}
     return {role: _log_in(lab, name) for role, name in names.items()}

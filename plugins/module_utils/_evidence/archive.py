@@ -21,7 +21,7 @@ from .._rules.registry import FleetError, rule
 NOT_FOUND = rule(
     "bundle-not-found",
     "The path in gpu_bundle does not exist, or may not be read.",
-    "Correct the path. A relative one starts at the playbook's folder.",
+    "Correct the path. A relative one starts where Ansible was run.",
 )
 CORRUPT = rule(
     "bundle-corrupt",

@@ -1,0 +1,283 @@
+---
+# Variables for the role infra.aap_configuration.dispatch. docs/awx.md says how to apply them.
+# Set these five. The organization, the inventory and the credential must exist.
+gpufleet_organization: Default
+gpufleet_inventory: Demo Inventory
+gpufleet_credential: GPU cluster
+gpufleet_repository: https://git.example.com/gpufleet.git
+gpufleet_image: images.example.com/gpufleet-ee
+
+# A folder that is mounted into jobs, so that evidence outlives them. Or set gpu_upload in the inventory.
+gpufleet_evidence: ""
+
+# No question has a default: the collection's own applies to an empty answer.
+gpufleet_questions:
+  - &nodes
+    variable: gpu_nodes
+    question_name: Nodes
+    question_description: Names, separated by commas, spaces or lines.
+    type: textarea
+    required: false
+  - &selector
+    variable: gpu_selector
+    question_name: Label selector
+    question_description: For example pool=vdi.
+    type: text
+    required: false
+  - &groups
+    variable: gpu_groups
+    question_name: Groups
+    question_description: An ordered YAML list. Each group has a name, nodes or a selector, and a mode.
+    type: textarea
+    required: true
+  - &vgpu_config
+    variable: gpu_vgpu_config
+    question_name: vGPU profile
+    question_description: For example A2-2Q. Empty keeps the node's own, or takes the cluster's default.
+    type: text
+    required: false
+  - &mig_config
+    variable: gpu_mig_config
+    question_name: MIG profile
+    question_description: For example all-1g.10gb. Empty keeps the node's own.
+    type: text
+    required: false
+  - &max_unavailable
+    variable: gpu_max_unavailable
+    question_name: Nodes out of service at once
+    question_description: A count or a percentage. Empty means 1.
+    type: text
+    required: false
+  - &workloads
+    variable: gpu_workloads
+    question_name: If a GPU is in use
+    question_description: Empty means refuse.
+    type: multiplechoice
+    choices: [refuse, skip, wait, evict]
+    required: false
+  - &stop_vms
+    variable: gpu_stop_vms
+    question_name: May evict stop virtual machines?
+    question_description: Empty means false.
+    type: multiplechoice
+    choices: ["false", "true"]
+    required: false
+  - &on_failure
+    variable: gpu_on_failure
+    question_name: If a node fails
+    question_description: Empty means rollback.
+    type: multiplechoice
+    choices: [rollback, hold]
+    required: false
+  - &deadline
+    variable: gpu_deadline
+    question_name: Start no node after
+    question_description: A duration such as 90m, or a time such as 2027-01-31T05:30:00Z.
+    type: text
+    required: false
+  - &accept
+    variable: gpu_accept
+    question_name: Findings to accept
+    question_description: Their codes, separated by commas.
+    type: text
+    required: false
+  - &fail_on
+    variable: gpu_fail_on
+    question_name: Fail the job on
+    question_description: Empty means that it fails only if it cannot look.
+    type: multiplechoice
+    choices: [error, warning, drift]
+    required: false
+
+gpufleet_surveys:
+  look: &look
+    name: Nodes to look at
+    description: With no nodes and no selector, every GPU node is taken.
+    spec: [*nodes, *selector, *fail_on]
+  fleet: &fleet
+    name: The fleet
+    description: Each group is finished before the next begins.
+    spec: [*groups, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
+
+gpufleet_template: &template
+  organization: "{{ gpufleet_organization }}"
+  inventory: "{{ gpufleet_inventory }}"
+  credentials: ["{{ gpufleet_credential }}"]
+  project: gpufleet
+  execution_environment: gpufleet
+  job_type: run
+  diff_mode: true
+  ask_job_type_on_launch: true
+  ask_limit_on_launch: true
+  survey_enabled: true
+  extra_vars:
+    gpu_bundle: "{{ gpufleet_evidence }}"
+
+controller_execution_environments:
+  - name: gpufleet
+    image: "{{ gpufleet_image }}"
+
+controller_projects:
+  - name: gpufleet
+    organization: "{{ gpufleet_organization }}"
+    scm_type: git
+    scm_url: "{{ gpufleet_repository }}"
+    wait: true
+
+controller_templates:
+  - <<: *template
+    name: GPU status
+    playbook: playbooks/status.yml
+    survey_spec: *look
+    extra_vars: {}
+
+  - <<: *template
+    name: GPU diagnose
+    playbook: playbooks/diagnose.yml
+    survey_spec: *look
+    extra_vars: {}  # Given gpu_bundle, it would read that instead of the cluster.
+
+  - <<: *template
+    name: GPU gather evidence
+    playbook: playbooks/gather.yml
+    survey_spec: *look
+
+  - <<: *template
+    name: GPU switch to vGPU
+    playbook: playbooks/switch_to_vgpu.yml
+    survey_spec:
+      name: Switch to vGPU
+      description: Give nodes or a selector.
+      spec: [*nodes, *selector, *vgpu_config, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
+
+  - <<: *template
+    name: GPU switch to passthrough
+    playbook: playbooks/switch_to_passthrough.yml
+    survey_spec:
+      name: Switch to passthrough
+      description: Give nodes or a selector.
+      spec: [*nodes, *selector, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
+
+  - <<: *template
+    name: GPU switch to container
+    playbook: playbooks/switch_to_container.yml
+    survey_spec:
+      name: Switch to container mode
+      description: Give nodes or a selector.
+      spec: [*nodes, *selector, *mig_config, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
+
+  - <<: *template
+    name: GPU apply fleet
+    playbook: playbooks/apply_fleet.yml
+    survey_spec: *fleet
+
+  - <<: *template
+    name: GPU repair
+    playbook: playbooks/repair.yml
+    survey_spec:
+      name: Repair
+      description: With no nodes and no selector, every GPU node is taken.
+      spec: [*nodes, *selector, *max_unavailable, *workloads, *stop_vms, *deadline, *accept]
+
+  - <<: *template
+    name: GPU roll back
+    playbook: playbooks/rollback.yml
+    survey_spec:
+      name: Roll back
+      description: With no nodes and no selector, every unfinished change is undone.
+      spec: [*nodes, *selector, *max_unavailable, *workloads, *stop_vms, *accept]
+
+  - <<: *template
+    name: GPU upgrade driver
+    playbook: playbooks/upgrade_driver.yml
+    survey_spec:
+      name: Upgrade drivers
+      description: Give one version or both. The job type Check stops after the preflight.
+      spec:
+        - variable: gpu_driver_version
+          question_name: Driver version
+          question_description: For example 580.105.08.
+          type: text
+          required: false
+        - variable: gpu_vgpu_manager_version
+          question_name: vGPU manager version
+          question_description: The tag of your vGPU manager image, without the OS.
+          type: text
+          required: false
+        - *max_unavailable
+        - *workloads
+        - *stop_vms
+        - *deadline
+        - *accept
+
+  - <<: *template
+    name: GPU upgrade operator
+    playbook: playbooks/upgrade_operator.yml
+    survey_spec:
+      name: Upgrade the operator
+      description: The credential needs the role gpufleet-upgrade. The job type Check stops after the preflight.
+      spec:
+        - variable: gpu_operator_version
+          question_name: Operator version
+          question_description: For example 25.10.1.
+          type: text
+          required: true
+        - *max_unavailable
+        - *workloads
+        - *stop_vms
+        - *deadline
+        - *accept
+
+  # The workflow's two steps take their answers from its survey.
+  - <<: *template
+    name: GPU preview fleet
+    playbook: playbooks/apply_fleet.yml
+    job_type: check
+    ask_job_type_on_launch: false
+    survey_enabled: false
+
+  - <<: *template
+    name: GPU apply approved plan
+    playbook: playbooks/apply_fleet.yml
+    ask_job_type_on_launch: false
+    survey_enabled: false
+    extra_vars:
+      gpu_bundle: "{{ gpufleet_evidence }}"
+      # The job evaluates this, from the preview's artifact. Without a preview it fails.
+      gpu_plan_id: !unsafe "{{ gpufleet.plan_id }}"
+
+  # It takes gpu_groups from the inventory's variables.
+  - <<: *template
+    name: GPU drift check
+    playbook: playbooks/apply_fleet.yml
+    job_type: check
+    ask_job_type_on_launch: false
+    survey_enabled: false
+    extra_vars:
+      gpu_fail_on: drift
+
+controller_workflows:
+  - name: GPU change with approval
+    organization: "{{ gpufleet_organization }}"
+    survey_enabled: true
+    survey_spec: *fleet
+    simplified_workflow_nodes:
+      - identifier: preview
+        unified_job_template: GPU preview fleet
+        success_nodes: [approve]
+      - identifier: approve
+        approval_node:
+          name: Approve the previewed GPU change
+          timeout: 86400
+        success_nodes: [apply]
+      - identifier: apply
+        unified_job_template: GPU apply approved plan
+        failure_nodes: [diagnose]
+      - identifier: diagnose
+        unified_job_template: GPU diagnose
+
+controller_schedules:
+  - name: GPU drift check, nightly
+    organization: "{{ gpufleet_organization }}"
+    unified_job_template: GPU drift check
+    rrule: DTSTART:20260101T020000Z RRULE:FREQ=DAILY;INTERVAL=1

@@ -1,0 +1,41 @@
+"""Which hosts are clusters, and how they share a plan id."""
+
+import pytest
+
+from plugins.module_utils._plan.clusters import check_waves, cluster_hosts, combine, plan_id_for
+from plugins.module_utils._plan.result import Result
+from plugins.module_utils._rules.registry import FleetError
+
+
+@pytest.mark.parametrize(
+    ("connections", "common", "clusters"),
+    [
+        ({}, None, ["localhost"]),
+        ({"a": None, "b": None}, None, ["localhost"]),
+        ({"a": "prod"}, "prod", ["localhost"]),
+        ({"a": "prod", "b": "prod", "localhost": "prod"}, "prod", ["localhost"]),
+        ({"west": "w", "machine": None, "east": "e", "localhost": None}, None, ["west", "east"]),
+        ({"west": "w", "machine": "shared file"}, "shared file", ["west"]),
+        ({"west": "w", "localhost": "e"}, "e", ["west", "localhost"]),
+    ],
+)
+def test_a_cluster_is_a_host_with_a_connection_of_its_own(connections, common, clusters):
+    assert cluster_hosts(connections, common) == clusters
+
+
+def test_two_hosts_may_not_name_one_cluster():
+    with pytest.raises(FleetError, match="a and b name the same cluster"):
+        cluster_hosts({"a": "prod", "b": "prod"}, None)
+
+
+def test_each_cluster_gets_only_its_own_share_of_a_plan_id():
+    whole = combine({"east": Result(plan_id="p1-aa======"), "west": Result(plan_id="p1-bb"), "south": None})["plan_id"]
+
+    assert [plan_id_for(host, whole) for host in ("east", "west", "south")] == ["p1-aa======", "p1-bb", whole]
+    assert plan_id_for("east", "p1-aa======") == "p1-aa======"
+
+
+@pytest.mark.parametrize("waves", ["all", "0", "1,two", "12.5%", [1, "150%"]])
+def test_waves_that_cannot_be_read_are_refused(waves):
+    with pytest.raises(FleetError, match="gpu_waves"):
+        check_waves(waves)
