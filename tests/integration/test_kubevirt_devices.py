@@ -63,3 +63,14 @@ def test_settings_that_flux_manages_are_left_for_git(lab):
 
     assert "NVIDIA A2-2Q" in text_of(run_job(permit_devices, lab), "kubevirt-managed-by-gitops")
     assert lab.writes() == []
+
+
+def test_a_switch_checks_first_that_it_can_permit_and_a_refused_run_edits_nothing(lab):
+    kubevirt, vgpu, arriving = lab.install_kubevirt(), add(lab, "vm-vgpu"), add(lab, "container")
+    refused = switch_nodes(lab, [vgpu, arriving], "vm-vgpu", permit_devices=True, plan_id="p1-aaaaaaaa")
+    assert not run_job(permit_devices, lab, previous=refused)["changed"]
+
+    lab.manage(kubevirt.resource(), {"spec": {"imagePullPolicy": "Always"}})
+    result = switch_nodes(lab, [arriving], "vm-vgpu", permit_devices=True)
+    assert "permit A2-2Q" in text_of(result, "kubevirt-managed-by-gitops")
+    assert lab.writes() == []

@@ -12,7 +12,7 @@ from plugins.module_utils._jobs.operand import manage_operand
 from plugins.module_utils._jobs.operand_info import operand_info
 from plugins.module_utils._jobs.rollback import rollback
 from tests.lab import faults
-from tests.support.fleet import A2_2Q, DEPLOY, OFFERS, add, assert_in_service, leftovers, stored_writes, text_of
+from tests.support.fleet import A2_2Q, DEPLOY, OFFERS, add, assert_in_service, leftovers, text_of
 from tests.support.kill import run_after_kill, run_killed
 from tests.support.run import codes, outcomes, run_job, run_playbook
 
@@ -38,14 +38,14 @@ def test_an_exporter_is_turned_off_and_on_under_a_workload_with_no_cordon(lab):
     lab.workloads.pod(node, "job")
 
     preview = operand(lab, "dcgm-exporter", "disabled", node, check=True)
-    assert (outcomes(preview), stored_writes(lab)) == ({node.name: "planned"}, [])
+    assert (outcomes(preview), lab.writes()) == ({node.name: "planned"}, [])
     assert preview["diff"][0]["after"] == f"{DEPLOY}dcgm-exporter: false\n"
     assert operand(lab, "dcgm-exporter", "disabled", node)["changed"]
     assert EXPORTER not in node.pods
 
     lab.forget_requests()
     assert not operand(lab, "dcgm-exporter", "disabled", node)["changed"]
-    assert stored_writes(lab) == []
+    assert lab.writes() == []
     assert operand(lab, "dcgm-exporter", "enabled", node)["changed"]
     assert (node.pods[EXPORTER], node.history.values("cordon"), leftovers(lab), lab.harm) == ("Ready", [], [], [])
 
@@ -127,7 +127,7 @@ def test_info_and_waiting_judge_each_node(lab):
     assert codes(operand(lab, "vfio-manager", "ready")) == ["operand-runs-nowhere"]
     bad.clear()
     assert operand(lab, "dcgm-exporter", "ready")["ok"]
-    assert stored_writes(lab) == []
+    assert lab.writes() == []
 
 
 def test_the_policy_is_changed_once_and_never_under_a_vm(lab):

@@ -53,6 +53,9 @@ def test_every_group_is_checked_before_the_first_write(lab):
 def test_a_node_that_is_out_of_service_holds_a_slot_and_can_be_changed_in_it(lab):
     serving, cordoned = add(lab, "container"), add(lab, "container")
     cordoned.cordon()
+    assert codes(switch_nodes(lab, [serving, cordoned], "vm-passthrough", check=True), "warning") == [
+        "budget-exhausted"
+    ]
 
     result = switch_nodes(lab, [serving, cordoned], "vm-passthrough")
 

@@ -7,7 +7,6 @@ import json
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
-from unittest import mock
 
 from plugins.module_utils._jobs.context import Context
 from plugins.module_utils._jobs.rollout import Campaign
@@ -56,6 +55,7 @@ class World(Session):
         self.landing, self.blips, self.logs = landing, blips, logs
         self.machines = {name: Machine() for name in modes}
         self.kill_after, self.harm, self.openings, self.writes = None, [], [], 0
+        self.said, self.seconds_to_investigate = [], 0
         self._unwatched, self._ids, self._followed = [], count(), set()
         for name, mode in modes.items():
             self.snapshot.features[name] = Features.parse(objects.node_feature(name, "25b6"))
@@ -78,8 +78,7 @@ class World(Session):
 
         context = Context(options)
         try:
-            with mock.patch("plugins.module_utils._jobs.session.now", side_effect=lambda: self.clock):
-                Campaign(context, settings, plan_for).carry_out(self)
+            Campaign(context, settings, plan_for).carry_out(self)
         except Killed:
             return None
         except FleetError as error:
@@ -87,8 +86,11 @@ class World(Session):
         context.result.settle_planned(Outcome.SKIPPED)
         return context.result
 
+    def now(self):
+        return self.clock
+
     def say(self, node, text):
-        pass
+        self.said.append((node, text))
 
     def follow(self, tails):
         self._followed = tails
@@ -123,8 +125,11 @@ class World(Session):
                 self.machines[pod.node].operands = {key: each for key, each in operands.items() if each != pod}
             case actions.WriteJournal(put, drop):
                 self._journal_write(put, drop)
-            case actions.ListHolders() | actions.Investigate():
+            case actions.ListHolders():
                 return self._deliver()
+            case actions.Investigate():
+                self.clock += self.seconds_to_investigate
+                return None
         self.writes += 1
         if self.kill_after is not None:
             self.kill_after -= 1

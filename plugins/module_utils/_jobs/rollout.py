@@ -84,6 +84,7 @@ class Campaign:
                     check_destination(self.settings.bundle)
             if self.context.check_mode:
                 plan.preview_vms(result)
+                result.add(plan.preview_budget())
                 result.changed = bool(plan.planned)
                 result.apply_fail_on(self.settings.fail_on)
                 return None
@@ -205,7 +206,7 @@ def managing(context: Context, session: Session, settings: Settings, *, undoing:
 
 def see_to_vms(session: Session, run: Run, still_to_change: Collection[str] = (), *, run_ends: bool = True) -> None:
     def settled() -> bool:
-        session.drive(start_vms(run, still_to_change))
+        session.drive(start_vms(run, still_to_change, session.now()))
         return not run.vms.in_motion
 
     session.wait_until(settled, min(_VM_START_PATIENCE, run.rules.settings.timeout))

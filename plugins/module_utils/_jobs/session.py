@@ -56,13 +56,16 @@ class Session:
         before.pods = {node: dict(pods) for node, pods in snapshot.pods.items()}
         self.postmortem = Postmortem(context, before, bundle)
 
+    def now(self) -> float:
+        return now()
+
     def say(self, node: str | None, text: str) -> None:
         self.postmortem.timeline.append((self._cluster.now(), node, text))
         self._context.console.say(f"{node}: {text}" if node else text)
 
     def roll(self, rollout: Rollout) -> None:
         def step() -> bool:
-            self.drive(rollout.tick(now()))
+            self.drive(rollout.tick(self.now()))
             self.follow(rollout.tails)
             return rollout.finished
 
@@ -157,12 +160,8 @@ class Session:
 
     def _vm_request(self, namespace: str, name: str, verb: str) -> None:
         path = self._cluster.path(resources.VM_ACTIONS, f"{name}/{verb}", namespace)
-        try:
-            self._cluster.write("PUT", path, f"{verb} VM {namespace}/{name}", {}, final=(409,))
-        except ApiError as error:
-            # 409 means "already so" or "not now". Which one, the VM's pod will show.
-            if error.status != 409:
-                raise
+        # KubeVirt answers 409 or 500 while another request for the VM is under way. The machine asks again later.
+        self._cluster.write("PUT", path, f"{verb} VM {namespace}/{name}", {}, final=(409, 500))
 
     def _list_holders(self, node: str) -> None:
         for pod in map(Pod.parse, self._cluster.list(resources.PODS, fieldSelector=f"spec.nodeName={node}")):

@@ -17,6 +17,7 @@ from .._plan.settings import Settings
 from .._rules.failures import HOOK_FAILED
 from .._rules.kubevirt import vm_usability
 from .context import Context
+from .kubevirt_devices import KUBEVIRT_KINDS, check_can_permit
 from .rollout import Campaign
 from .session import now
 
@@ -51,9 +52,13 @@ def switch(context: Context) -> None:
         groups = resolve_groups(snapshot, requests, settings, carried.get("members", {}))
         members.update({group.name: list(group.members) for group in groups})
         snapshots[:] = [snapshot]
-        return make_plan(snapshot, settings, groups, MODE_CHANGE, settled)
+        plan = make_plan(snapshot, settings, groups, MODE_CHANGE, settled)
+        if permit:
+            check_can_permit(context, plan)
+        return replace(plan, also=("KubeVirt's settings would be edited",) if permit else ())
 
-    extra = (resources.MACHINES, resources.KUBEVIRTS)
+    permit = values.flag("gpu_permit_devices", options.get("permit_devices"))
+    extra = (resources.MACHINES, *(KUBEVIRT_KINDS if permit else [resources.KUBEVIRTS]))
     gate = Campaign(context, settings, plan_for, extra, Gates(hooks, passed), halted=bool(hook_error)).run()
     if gate:
         group, name = gate
@@ -64,5 +69,5 @@ def switch(context: Context) -> None:
             "deadline": settings.deadline,
             "most_gates": len(hooks) * len(members),
         }
-    elif not values.flag("gpu_permit_devices", options.get("permit_devices")):
+    elif not permit or context.check_mode or not result.ok:
         result.add(vm_usability(snapshots[0], result.nodes.values()))

@@ -34,6 +34,7 @@ class EvictPod:
 @dataclass(frozen=True)
 class StopVm:
     vm: StoppedVm
+    pod: Pod
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from .._rules.registry import Finding
 from .._rules.workloads import BUDGET_REFUSED, DRAIN_TIMED_OUT, holders_finding
 from .actions import Action, EvictPod, StopVm, WriteJournal
 
-EVICTION_RETRY = 3.0
+RETRY_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class Drain:
         return replace(self, refusals={**self.refusals, pod.uid: reason})
 
     def timed_out(self, view: NodeView) -> Finding:
-        refusals = [self.refusals[pod.uid] for pod in view.holders if pod.uid in self.refusals and not pod.deleting]
-        return holders_finding(BUDGET_REFUSED if refusals else DRAIN_TIMED_OUT, view, view.holders, refusals)
+        refused = [pod for pod in view.holders if pod.uid in self.refusals and not pod.deleting]
+        kind = BUDGET_REFUSED if any(not pod.vm for pod in refused) else DRAIN_TIMED_OUT
+        return holders_finding(kind, view, view.holders, (self.refusals[pod.uid] for pod in refused))
 
 
 def next_request(
@@ -41,13 +42,15 @@ def next_request(
     for pod in view.holders:
         if pod.deleting or not approved(pod):
             continue
-        asked = replace(drain, asked={**drain.asked, pod.uid: now})
+        last = drain.asked.get(pod.uid)
+        if last is not None and (pod.uid not in drain.refusals or now - last < RETRY_SECONDS):
+            continue
+        refusals = {uid: reason for uid, reason in drain.refusals.items() if uid != pod.uid}
+        asked = replace(drain, asked={**drain.asked, pod.uid: now}, refusals=refusals)
         if not pod.vm:
-            if now - drain.asked.get(pod.uid, float("-inf")) >= EVICTION_RETRY:
-                return asked, EvictPod(pod)
-        elif pod.uid not in drain.asked:
-            # The run strategy is recorded first, because stopping can overwrite it.
-            if record := view.snapshot.journal.vms.get(pod.vm_key):
-                return asked, StopVm(record)
-            return drain, WriteJournal(put=(StoppedVm.of(pod, view.snapshot.vms[pod.vm_key]),))
+            return asked, EvictPod(pod)
+        if record := view.snapshot.journal.vms.get(pod.vm_key):
+            return asked, StopVm(record, pod)
+        # The run strategy is recorded first, because stopping can overwrite it.
+        return drain, WriteJournal(put=(StoppedVm.of(pod, view.snapshot.vms[pod.vm_key]),))
     return drain, None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._model import names
 from .._model.expectation import shows_mig
 from .._model.journal import Direction
@@ -15,6 +17,7 @@ from .profile_apply import MIG, VGPU, Manager
 from .step import Look, Stage, Step
 
 MOST_RESTARTS = 2
+APPLIES_BEFORE_RELOAD = 3
 
 
 def change_mode(look: Look) -> Step:
@@ -27,8 +30,30 @@ def change_mode(look: Look) -> Step:
     if stage is Stage.SETTLE or (stage is Stage.RESUME and _started_already(look)):
         return settle(look.remember(stage=Stage.SETTLE))
     if not view.gaps(look.goal):
-        return settle(look.remember(stage=Stage.SETTLE))
+        return (
+            replace(look.done(), by_itself=True) if stage is Stage.WATCH else settle(look.remember(stage=Stage.SETTLE))
+        )
+    if REVERTED.code in look.entry.failure and not view.label_gaps(look.goal):
+        return settle(look.remember(stage=Stage.SETTLE))  # Stopping it again would be to fight for the label.
+    if _may_be_starting(look):
+        return replace(
+            look.remember(stage=Stage.WATCH).wait("waiting to see whether it is only starting"), in_service=True
+        )
     return _change_profile_in_place(look) or _turn_mig_off(look) or operands.stop(look)
+
+
+def _may_be_starting(look: Look) -> bool:
+    """After a reboot or an operand's restart, a node that is right needs time, and not to lose its workloads."""
+    view, wanted = look.view, _profile_of(look)
+    if look.entry.direction is Direction.ROLLBACK or look.entry.before.cordoned != view.node.cordoned:
+        return False
+    if view.label_gaps(look.goal) or view.paused or (wanted and wanted[0].state(view) == names.FAILED):
+        return False
+    if view.node.offers and not view.expected(look.goal).met_by(view.node.offers):
+        return False
+    if any(pod.blocker and pod.blocker.failing for pod in view.operand_pods) or not view.operand_pods:
+        return False
+    return look.quiet < (look.patience(30, 1 / 8) if _driver_up(view) else look.patience(600, 1 / 2))
 
 
 def old_pods_remain(look: Look) -> bool:
@@ -99,14 +124,22 @@ def settle(look: Look) -> Step:
     gaps = view.gaps(look.goal)
     if wanted and wanted[0].state(view) != names.SUCCESS and wanted[0].tail(view):
         step = profile_apply.see_through(look, *wanted)
-        if step.failure is None:
+        # If this driver never served a profile, reloading it may be what it takes.
+        before = look.entry.before
+        untried = not look.memory.restarts and not (before.working and before.goal.mode is look.goal.mode)
+        if gaps and untried and (step.failure or (step.action and look.memory.applies >= APPLIES_BEFORE_RELOAD)):
+            return operands.stop(look, "restarting its operands: the profile could not be applied")
+        if gaps or step.failure is None:
             return step
-        if gaps:
-            # If this driver never served a profile, reloading it may be what it takes.
-            before = look.entry.before
-            untried = not look.memory.restarts and not (before.working and before.goal.mode is look.goal.mode)
-            return (_restart(look, "the profile could not be applied") if untried else None) or step
-    return _wait_for_devices(look) if gaps else look.done()
+    return _wait_for_devices(look) if gaps or _offers_are_the_old_ones(look) else look.done()
+
+
+def _offers_are_the_old_ones(look: Look) -> bool:
+    """With the number of GPUs unknown, eight old vGPUs could pass for four new ones on each of two GPUs."""
+    offers, expected = look.view.node.offers, look.view.expected(look.goal)
+    if not expected.options or offers != look.entry.before.goal.offers:
+        return False
+    return not replace(expected, options=expected.options[:1]).met_by(offers)
 
 
 def _repair_labels(look: Look) -> Step | None:

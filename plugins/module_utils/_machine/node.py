@@ -16,10 +16,11 @@ from .._plan.settings import OnFailure, Settings
 from .._rules import failures, workloads
 from .._rules.refusals import HOST_DRIVER, NOT_READY
 from .._rules.registry import Finding
-from .actions import Action, DeletePod, EvictPod, Investigate, ListHolders, PatchNode, WriteJournal, differing
+from .actions import Action, DeletePod, EvictPod, Investigate, ListHolders, PatchNode, StopVm, WriteJournal, differing
 from .changes import CHANGES
 from .drain import Drain, next_request
 from .step import Look, Memory, Stage, Step
+from .virtual_functions import HELD_LABEL
 
 _HANDS_OFF = dict.fromkeys((names.AUTOSCALER_HANDS_OFF, names.KARPENTER_HANDS_OFF), "true")
 _UID_PREFIX = 13
@@ -27,6 +28,7 @@ _UID_PREFIX = 13
 _SPARE_CORDONS = 3
 # Driver managers fail and then succeed while an old driver unloads, so only a failure that lasts ends a change early.
 LASTING_FAILURE = 300.0
+_RECOVERED_AFTER = 150.0
 
 
 def open_entry(view: NodeView, group: str, change: str, target: Goal, **options: object) -> Entry:
@@ -81,8 +83,8 @@ class Job:
     follow: tuple[Tail, ...] = ()
     picture: Hashable = None
     quiet_since: float = 0.0
-    first_failed: Mapping[str, float] = field(default_factory=dict)
-    """When each operand container, as `pod/container`, was first seen failing."""
+    failing: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """When each operand container that this change started, as `pod/container`, was first and last seen failing."""
     cordons: int = 0
     holders_listed: int | None = None
     """The snapshot's outage count when the holders were last read from the server."""
@@ -98,6 +100,15 @@ class Job:
     def keeps_entry(self) -> bool:
         return self.entry.held
 
+    @property
+    def has_failed(self) -> bool:
+        return self.failure is not None or self.entry.direction is Direction.ROLLBACK
+
+    def delayed(self, seconds: float) -> Job:
+        """Time in which the run could not look or act is not the node's fault."""
+        drain = self.drain and replace(self.drain, since=self.drain.since + seconds)
+        return replace(self, deadline=self.deadline + seconds, quiet_since=self.quiet_since + seconds, drain=drain)
+
 
 def begin(entry: Entry, view: NodeView, settings: Settings, now: float) -> Job:
     earlier = view.entry
@@ -110,7 +121,9 @@ def begin(entry: Entry, view: NodeView, settings: Settings, now: float) -> Job:
 def _looks_touched(entry: Entry, view: NodeView) -> bool:
     labels = (*names.REQUEST_LABELS, names.OPERANDS_SWITCH)
     relabelled = any(view.labels.get(label) != entry.before.labels.get(label) for label in labels)
-    return relabelled or bool(entry.failure) or set(entry.old_pods) != set(_pod_ids(view))
+    broken = entry.before.working and not view.working
+    held_back = view.labels.get(HELD_LABEL) == names.OFF != entry.before.labels.get(HELD_LABEL)
+    return relabelled or broken or held_back or bool(entry.failure) or set(entry.old_pods) != set(_pod_ids(view))
 
 
 def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[Job, Action | None]:
@@ -130,7 +143,8 @@ def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[
     step = CHANGES[job.entry.change].step(look)
     if step.verified:
         forward = job.entry.direction is Direction.FORWARD
-        return _return_to_service(replace(job, outcome=Outcome.CHANGED if forward else Outcome.ROLLED_BACK), view)
+        outcome = Outcome.UNCHANGED if step.by_itself else Outcome.CHANGED if forward else Outcome.ROLLED_BACK
+        return _return_to_service(replace(job, outcome=outcome), view)
     cordoned = view.node.cordoned and (job.cordons or _HANDS_OFF.items() <= view.node.annotations.items())
     if not (cordoned or step.in_service):
         return _cordon(job, view, rules, now)
@@ -138,7 +152,7 @@ def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[
         return replace(job, holders_listed=view.snapshot.outages), ListHolders(view.name)
     if step.destructive and view.holders:
         return _drain(job, view, rules, now)
-    if job.drain and not job.touched:
+    if not job.touched and (job.drain or step.action):
         job = replace(job, deadline=now + rules.settings.timeout)  # The change's time starts now.
     if failure := step.failure or _stuck(job, view, step, rules.settings, now):
         return advance(replace(job, failure=failure), view, rules, now)
@@ -149,7 +163,7 @@ def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[
 
 def rejected(before: Job, after: Job, action: Action, reason: Finding) -> Job:
     """The job when the server has refused its action."""
-    if isinstance(action, EvictPod) and after.drain:
+    if isinstance(action, EvictPod | StopVm) and after.drain:
         return replace(after, drain=after.drain.refused(action.pod, " ".join([reason.summary, *reason.evidence])))
     if isinstance(action, DeletePod) and before.touched:
         return replace(after, findings=(*after.findings, reason))  # Only a remedy: the node may do without it.
@@ -169,16 +183,18 @@ def _observe(job: Job, view: NodeView, now: float) -> Job:
         frozenset(view.node.offers.items()),
         view.node.ready,
     )
+    # A crash loop runs now and then. A container that has run for long is no longer in one.
+    failing = {key: span for key, span in job.failing.items() if now - span[1] < _RECOVERED_AFTER}
     return replace(
         job,
         picture=picture,
         quiet_since=job.quiet_since if picture == job.picture else now,
-        first_failed=dict.fromkeys(_failing_containers(view), now) | dict(job.first_failed),
+        failing=failing | {key: (failing.get(key, (now,))[0], now) for key in _failing_containers(job, view)},
     )
 
 
-def _failing_containers(view: NodeView) -> list[str]:
-    pods = (pod for pod in view.operand_pods if not pod.deleting)
+def _failing_containers(job: Job, view: NodeView) -> list[str]:
+    pods = (pod for pod in view.operand_pods if not pod.deleting and not pod.uid.startswith(job.entry.old_pods))
     return [f"{pod.name}/{each.name}" for pod in pods for each in pod.containers if each.failing]
 
 
@@ -213,8 +229,8 @@ def _stuck(job: Job, view: NodeView, step: Step, settings: Settings, now: float)
     owner = view.pod_of(names.GPU_OWNER[goal.mode])
     if goal.mode is not names.Mode.CONTAINER and view.mode is goal.mode and owner and view.driver_on_host:
         return HOST_DRIVER.finding(f"{owner.name} found an NVIDIA driver on the host", node=name)
-    for container in _failing_containers(view) if job.touched and not step.action else ():
-        if (lasted := now - job.first_failed[container]) > LASTING_FAILURE:
+    for container in _failing_containers(job, view) if job.touched and not step.action else ():
+        if (lasted := now - job.failing[container][0]) > LASTING_FAILURE:
             summary = f"{container} has been failing for {lasted:.0f} s"
             return failures.OPERAND_KEEPS_FAILING.finding(summary, node=name, evidence=view.gaps(goal))
     if now <= job.deadline:

@@ -45,7 +45,9 @@ class Manager:
 VGPU = Manager(Operand.VGPU_DEVICE_MANAGER, names.VGPU_CONFIG, names.VGPU_STATE, names.PAUSED_FOR_VGPU, 6)
 MIG = Manager(Operand.MIG_MANAGER, names.MIG_CONFIG, names.MIG_STATE, names.PAUSED_FOR_MIG, 3)
 # With no proof that the VFs exist, a failure may only mean that they are late.
-MOST_BLIND_APPLIES = 9
+MOST_BLIND_APPLIES = 8
+# A manager waits up to 120 s for each of two paused operands to leave.
+_MANAGERS_OWN_WAIT = 260.0
 
 
 def ask(look: Look, manager: Manager, profile: str, *, idle: bool = False) -> Step:
@@ -76,16 +78,19 @@ def see_through(look: Look, manager: Manager, profile: str) -> Step:
         return look.wait(status)
 
     blind, follow = manager is VGPU and not look.memory.vfs_exist, []
+    most = MOST_BLIND_APPLIES if blind else manager.most_applies
     if state == names.FAILED:
         if blind and vfs_announced(view):
             return ask(look.remember(vfs_exist=True, applies=1), manager, profile)
         follow = [each for each in [manager_tail(view)] if each and blind]
-        delay = look.patience(2.5 * 2**applies, 1 / 8) if blind else look.patience(1.5 * 2**applies, 1 / 12)
+        # The delays double, and add up to the time that late VFs, or a ConfigMap's update, could plausibly need.
+        span = look.patience(600 if blind else 240, 0.7) if manager is VGPU else look.patience(20, 0.2)
+        delay = max(span * 2 ** (applies - 1) / (2 ** (most - 1) - 1), look.patience(2, 1 / 60))
     else:
         follow = [tail] if look.quiet >= look.patience(2, 1 / 30) else []
         delay = _silence_that_means_lost(look, manager, view.snapshot.tails.get(tail))
 
-    if applies >= (MOST_BLIND_APPLIES if blind else manager.most_applies):
+    if applies >= most:
         if state == names.FAILED or look.quiet >= delay:
             summary = f"{profile} was not applied in {applies} attempts"
             return look.fail(NOT_APPLIED.finding(summary, node=view.name, evidence=view.gaps(look.goal)))
@@ -97,7 +102,9 @@ def see_through(look: Look, manager: Manager, profile: str) -> Step:
 def _silence_that_means_lost(look: Look, manager: Manager, log: str | None) -> float:
     if log and names.DEVICE_MANAGER_IDLE_LINE in log.rstrip().rpartition("\n")[2]:
         return look.patience(2.5 * 2 ** min(look.memory.applies, 3), 1 / 10)
-    # While its pause stands it is probably still at work: it waits up to 120 s for each pod to go.
-    if log or any(manager.pause in value for value in look.view.paused.values()):
-        return look.patience(260, 1 / 3)
+    paused = {label for label, value in look.view.paused.items() if manager.pause in value}
+    if any(paused & pod.node_selector.keys() for pod in look.view.operand_pods):
+        return _MANAGERS_OWN_WAIT  # Lifting its pause now would bring the pods back under it.
+    if log or paused:
+        return look.patience(_MANAGERS_OWN_WAIT, 1 / 3)
     return look.patience(20, 1 / 6)

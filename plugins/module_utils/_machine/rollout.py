@@ -17,14 +17,16 @@ from .._plan.result import FAILURES, Outcome, Result
 from .._rules import failures
 from .._rules.registry import Finding, FleetError
 from . import node as machine
-from .actions import Action, StartVm, StopVm, WriteJournal
+from .actions import Action, Investigate, StartVm, StopVm, WriteJournal
 from .node import Job, Rules
 from .vms import VmKeeper
 
 Tick = Generator[Action, Finding | None, None]
 
-# A node that is NotReady and nothing worse often comes back by itself, as after a container runtime's restart.
+# A node that goes NotReady or loses its devices often comes back by itself, as after a runtime's or plugin's restart.
 BRIEFLY_DOWN = 30.0
+# A longer gap between ticks means an outage, or a bundle being saved.
+_LONGEST_TICK = 3.0
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class Rollout:
         self.halted = False
         """No further node may start, in this group or a later one."""
         self._blocked_since: float | None = None
+        self._last_tick = float("inf")
+        self._served = {
+            name for name in group.members if name in run.snapshot.nodes and run.snapshot.nodes[name].offers
+        }
 
     @property
     def finished(self) -> bool:
@@ -72,6 +78,9 @@ class Rollout:
         return {tail for job in self.jobs.values() for tail in job.follow}
 
     def tick(self, now: float) -> Tick:
+        if (absent := now - self._last_tick) > _LONGEST_TICK:
+            self.jobs = {name: job.delayed(absent) for name, job in self.jobs.items()}
+        self._last_tick = now
         while True:
             for name in list(self.jobs):
                 yield from self._advance(name, now)
@@ -85,7 +94,7 @@ class Rollout:
             if not opened:
                 break
         if not self.finished or not self.halted:
-            yield from start_vms(self._run, {*self.waiting, *self.jobs, *self._later})
+            yield from start_vms(self._run, {*self.waiting, *self.jobs, *self._later}, now)
 
     def _view(self, name: str) -> NodeView:
         return NodeView(self._run.snapshot, self._run.snapshot.nodes[name])
@@ -104,7 +113,7 @@ class Rollout:
                 run.vms.stopping(action.vm)
                 run.say(name, f"stopping VM {action.vm.key}")
             self.jobs[name] = after
-            if action is None:
+            if action is None or isinstance(action, Investigate):  # That takes long, so look and read the time again.
                 return
 
     def _conclude(self, job: Job, now: float) -> Entry | None:
@@ -154,7 +163,7 @@ class Rollout:
         if late and self.waiting and self._group.name != UNFINISHED:
             self._halt(failures.DEADLINE.finding("The deadline passed with nodes still to change"))
         limit = min(self._group.window, self._canaries_due) if self._canaries_due else self._group.window
-        if self._canary_only and not self._canaries_due:
+        if (self._canary_only and not self._canaries_due) or self._about_to_halt():
             return
         while self.waiting and not self.halted and len(self.jobs) + len(started) < limit:
             name = self._next({*self.jobs, *started}, now)
@@ -164,6 +173,13 @@ class Rollout:
             if job := self._take_up(name, now):
                 started.add(name)
                 yield job
+
+    def _about_to_halt(self) -> bool:
+        """A failure counts from the moment it is known, not from the end of its rollback."""
+        run, failing = self._run, sum(job.has_failed for job in self.jobs.values())
+        if run.undoing or not failing or self._group.name == UNFINISHED:
+            return False
+        return bool(self._canaries_due) or run.result.count(*FAILURES) + failing > run.rules.settings.max_failures
 
     def _next(self, changing: set[str], now: float) -> str | None:
         """The node to start now. One that is out of service holds a slot already, and may be changed in it."""
@@ -187,7 +203,9 @@ class Rollout:
         self._blocked_since = now if self._blocked_since is None else self._blocked_since
         updating = [name for name in out if views[name].machine_config_updating]
         down = [name for name in out if not views[name].node.ready]
-        patience = settings.drain_timeout if updating else min(BRIEFLY_DOWN, settings.drain_timeout) if down else 0
+        dipped = [name for name in out if name in self._served and not views[name].node.cordoned]
+        brief = min(BRIEFLY_DOWN, settings.drain_timeout) if down or dipped else 0
+        patience = settings.drain_timeout if updating else brief
         if now - self._blocked_since < patience:
             return None
         if own := next((name for name in (*updating, *down) if name in self.waiting), None):
@@ -229,14 +247,14 @@ class Rollout:
         return [self._record]
 
 
-def start_vms(run: Run, still_to_change: Collection[str]) -> Tick:
-    while action := run.vms.due(still_to_change):
+def start_vms(run: Run, still_to_change: Collection[str], now: float) -> Tick:
+    while action := run.vms.due(still_to_change, now):
         refusal = yield action
         if not isinstance(action, StartVm):
             if refusal:
                 raise FleetError(refusal)
         elif refusal:
-            run.vms.give_up(action.vm, refusal.summary)
+            run.vms.refused(action.vm, refusal.summary, now)
         else:
             run.vms.started(action.vm)
             run.result.changed = True

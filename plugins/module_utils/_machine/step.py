@@ -18,6 +18,8 @@ class Stage(Enum):
     BEGIN = auto()
     RESUME = auto()
     """An earlier run may have done any part of the work."""
+    WATCH = auto()
+    """The node may only be starting, so it is left alone for a while."""
     STOP = auto()
     SETTLE = auto()
 
@@ -88,6 +90,8 @@ class Step:
     destructive: bool = False
     """The action could take a GPU from a workload, so the node must have no holders."""
     verified: bool = False
+    by_itself: bool = False
+    """Verified with no help: the node was only starting."""
     failure: Finding | None = None
     follow: tuple[Tail, ...] = ()
     """Logs to have in `snapshot.tails` at later looks."""

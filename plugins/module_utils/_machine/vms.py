@@ -14,6 +14,7 @@ from .._model.view import NodeView
 from .._rules.registry import Finding
 from .._rules.state import VM_STILL_STOPPED
 from .actions import StartVm, WriteJournal
+from .drain import RETRY_SECONDS
 
 ONCE, HALTED = "Once", "Halted"
 
@@ -54,11 +55,12 @@ class VmKeeper:
         self._snapshot = snapshot
         self.stopped_once = set(stopped_once)
         self._starting: dict[str, StoppedVm] = {}
+        self._refused: dict[str, tuple[str, float]] = {}
         self.results: dict[str, dict[str, Any]] = {}
         self.findings: list[Finding] = []
 
-    def due(self, still_to_change: Collection[str]) -> StartVm | WriteJournal | None:
-        """The next VM to start, or record to close. Call `started` or `give_up` once a start was tried."""
+    def due(self, still_to_change: Collection[str], now: float) -> StartVm | WriteJournal | None:
+        """The next VM to start, or record to close. Call `started` or `refused` once a start was tried."""
         journal, launchers = self._snapshot.journal, self._launchers()
         for key in list(self._starting):
             pod = launchers.get(key)
@@ -76,15 +78,21 @@ class VmKeeper:
             elif reason := never_restarted(vm):
                 self.give_up(vm, reason)
                 return WriteJournal(drop=(vm,))
-            elif self._has_safe_room(vm, still_to_change, launchers):
+            elif now >= self._refused.get(key, ("", now))[1] and self._has_safe_room(vm, still_to_change, launchers):
                 return StartVm(vm)
         return None
 
     def stopping(self, vm: StoppedVm) -> None:
         self._snapshot.vms[vm.key] = HALTED
+        self.results.pop(vm.key, None)
+
+    def refused(self, vm: StoppedVm, reason: str, now: float) -> None:
+        """KubeVirt refuses a start until the old instance is gone, which can be after its pod."""
+        self._refused[vm.key] = reason, now + RETRY_SECONDS
 
     def started(self, vm: StoppedVm) -> None:
         self.stopped_once.add(vm.key)
+        self._refused.pop(vm.key, None)
         self._starting[vm.key] = vm
 
     def give_up(self, vm: StoppedVm, reason: str) -> None:
@@ -95,7 +103,9 @@ class VmKeeper:
     def in_motion(self) -> bool:
         """Whether waiting could change the fate of a VM."""
         launchers = self._launchers()
-        return bool(self._starting) or any(key in launchers for key in self._snapshot.journal.vms)
+        return bool(self._starting) or any(
+            key in launchers or key in self._refused for key in self._snapshot.journal.vms
+        )
 
     def close(self, *, run_ends: bool) -> Iterator[WriteJournal]:
         """A record is kept for as long as a later step or a rollback could still start its VM."""
@@ -104,12 +114,11 @@ class VmKeeper:
         self._starting.clear()
         launchers = self._launchers()
         for vm in list(self._snapshot.journal.vms.values()) if run_ends else ():
-            stopping = vm.key in launchers
-            self.give_up(
-                vm,
-                "it is still stopping" if stopping else f"no node that it can run on has {describe(vm.devices)} free",
-            )
-            if not stopping and vm.node not in self._snapshot.journal.nodes:
+            if vm.key in launchers or vm.key in self._refused:
+                self.give_up(vm, "it is still stopping" if vm.key in launchers else self._refused[vm.key][0])
+                continue
+            self.give_up(vm, f"no node that it can run on has {describe(vm.devices)} free")
+            if vm.node not in self._snapshot.journal.nodes:
                 yield WriteJournal(drop=(vm,))
 
     def abandon(self) -> None:

@@ -76,7 +76,7 @@ _ARCHITECTURES = (
     (0x2900, 0x31FF, "Blackwell"),
 )
 
-_VGPU_SIZE = re.compile(r"(-\d)?-\d+[A-Z]+$")
+_VGPU_SIZE = re.compile(r"(-\d)?-\d+[A-Z]+\d?$")
 # The letters after these say form factor and memory (A100DX, H100XM), which is finer than we can always know.
 _VARIANTS = re.compile(r"^([PV]100|[AH][128]00|H20|GH200|B[23]00)[A-Z]+$")
 

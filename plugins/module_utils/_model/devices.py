@@ -17,9 +17,10 @@ SHARED_SUFFIX = ".shared"
 PASSTHROUGH_GPU = "passthrough GPU"
 
 _CONTAINER = re.compile(r"(gpu|mig-.+?)(\.shared)?")
-_VGPU = re.compile(r"(?:(?:GRID|NVIDIA)_)?(?P<type>.+-\d+[A-Z]+)")
+_VGPU = re.compile(r"(?:(?:GRID|NVIDIA)_)?(?P<type>.+-\d+[A-Z]+\d?)")
 # A name from pci.ids, a bare device id, or Kata's alias. Other lower-case names are the network operator's.
 _PASSTHROUGH = re.compile(r"[A-Z0-9_]+|[0-9a-f]{4}|pgpu")
+_NETWORK = re.compile(r"hostdev|rdma|sriov|mlnx|roce|infiniband|nic|(^|[_-])(ib|net|cx\d)")
 _COMPANION = re.compile(r"AUDIO|NVSWITCH|USB|UCSI")
 
 
@@ -34,6 +35,13 @@ def mode_of(resource: str) -> Mode | None:
     if _VGPU.fullmatch(name):
         return Mode.VGPU
     return Mode.PASSTHROUGH if _PASSTHROUGH.fullmatch(name) else None
+
+
+def may_be_gpu(resource: str) -> bool:
+    """Whether an NVIDIA resource with a name of someone's own choosing could be a GPU, and not a network device."""
+    return (
+        resource.startswith(NVIDIA) and mode_of(resource) is None and not _NETWORK.search(resource.removeprefix(NVIDIA))
+    )
 
 
 def device_of(resource: str) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from .devices import device_of, mode_of, same_device
 from .objects import Raw, dig
 
 PCI, MEDIATED = "pciHostDevices", "mediatedDevices"
@@ -48,6 +49,11 @@ class VirtConfig:
     def entry_for(self, resource: str) -> Raw | None:
         entries = (entry for listed in (self.permitted or {}).values() for entry in listed)
         return next((each for each in entries if each.get("resourceName") == resource), None)
+
+    def lists_device(self, device: str) -> bool:
+        """For a device that no node offers yet, whose resource name the driver has still to choose."""
+        resources = (each.get("resourceName", "") for listed in (self.permitted or {}).values() for each in listed)
+        return any(mode_of(name) and same_device(device_of(name) or "", device) for name in resources)
 
     def permits(self, resource: str) -> bool:
         entry = self.entry_for(resource)

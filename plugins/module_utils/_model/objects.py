@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from . import names
-from .devices import Counts, mode_of
+from .devices import Counts, may_be_gpu, mode_of
 from .names import Operand
 
 Raw = Mapping[str, Any]
@@ -124,7 +124,9 @@ class Node:
             once_offered=tuple(
                 name for name in status.get("allocatable") or () if mode_of(name) and name not in offers
             ),
-            address=next((each["address"] for each in status.get("addresses") or () if each["type"] == "InternalIP"), ""),
+            address=next(
+                (each["address"] for each in status.get("addresses") or () if each["type"] == "InternalIP"), ""
+            ),
             os_image=info.get("osImage", ""),
             kernel=info.get("kernelVersion", ""),
             kubelet=info.get("kubeletVersion", ""),
@@ -143,7 +145,7 @@ def _labels_changed(metadata: Raw) -> str:
 
 
 def _label_owners(metadata: Raw) -> dict[str, str]:
-    owners = {}
+    owners: dict[str, str] = {}
     for entry in metadata.get("managedFields") or ():
         owned = dig(entry, "fieldsV1", "f:metadata", "f:labels") or ()
         for label in (*names.REQUEST_LABELS, names.OPERANDS_SWITCH):
@@ -222,6 +224,8 @@ class Pod:
     containers: tuple[Container, ...] = ()
     """Init containers first, in the order in which they run."""
     requests: Counts = field(default_factory=dict)
+    unfamiliar: tuple[str, ...] = ()
+    """Other NVIDIA resources that it requests, which may be GPUs under an alias."""
     runtime_class: str = ""
     node_selector: Mapping[str, str] = field(default_factory=dict)
     vm: str = ""
@@ -254,6 +258,7 @@ class Pod:
                 *_containers(spec.get("containers"), status.get("containerStatuses"), init=False),
             ),
             requests=_requests(spec),
+            unfamiliar=_unfamiliar(spec),
             runtime_class=spec.get("runtimeClassName", ""),
             node_selector=spec.get("nodeSelector") or {},
             vm=vm,
@@ -300,6 +305,12 @@ class Pod:
 def _containers(specs: list[Raw] | None, statuses: list[Raw] | None, *, init: bool) -> list[Container]:
     by_name = {status["name"]: status for status in statuses or ()}
     return [Container.parse(spec, by_name.get(spec["name"], {}), init=init) for spec in specs or ()]
+
+
+def _unfamiliar(spec: Raw) -> tuple[str, ...]:
+    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
+    limits = (item for each in containers for item in ((each.get("resources") or {}).get("limits") or {}).items())
+    return tuple(name for name, count in limits if may_be_gpu(name) and str(count) != "0")
 
 
 def _requests(spec: Raw) -> dict[str, int]:

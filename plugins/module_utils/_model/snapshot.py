@@ -71,7 +71,12 @@ class Snapshot:
     def uses_gpu(self, pod: Pod) -> bool:
         """The NVIDIA runtime gives a pod the GPUs even if it requests none."""
         runtime = (self.policy.get("operator", "runtimeClass") if self.policy else None) or "nvidia"
-        return bool(pod.requests) or pod.runtime_class in (runtime, "nvidia", "nvidia-cdi", "nvidia-legacy")
+        return bool(pod.requests or pod.unfamiliar) or pod.runtime_class in (
+            runtime,
+            "nvidia",
+            "nvidia-cdi",
+            "nvidia-legacy",
+        )
 
     def _concerns_gpus(self, pod: Pod) -> bool:
         return (

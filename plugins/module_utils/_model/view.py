@@ -200,10 +200,16 @@ class NodeView:
         expected = self.expected(goal)
         if not expected.met_by(self.node.offers):
             gaps.append(f"it offers {describe(self.node.offers)}, not {expected}")
+        elif goal.vgpu_config and not expected.exact and self.labels.get(names.VGPU_STATE) in _UNAPPLIED:
+            gaps.append(f"{names.VGPU_STATE} is {self.labels[names.VGPU_STATE]}")
         # Under the single strategy two MIG profiles can offer the same number of `nvidia.com/gpu`.
         if goal.mig_config and self.labels.get(names.MIG_STATE) != names.SUCCESS:
             gaps.append(f"{names.MIG_STATE} is {self.labels.get(names.MIG_STATE, 'not set')}")
         return gaps
+
+    def lacks_only_monitoring(self, goal: Goal) -> bool:
+        monitors = tuple(each.name for each in self.expected_daemonsets if each.operand in names.MONITORING_OPERANDS)
+        return bool(monitors) and all(gap.startswith(monitors) for gap in self.gaps(goal))
 
     def label_gaps(self, goal: Goal) -> list[str]:
         """Where the labels ask for something other than the goal."""
@@ -239,7 +245,9 @@ class NodeView:
 
     @property
     def out_of_service(self) -> str | None:
-        """Why no GPU workload could start here, if none could."""
+        """Why this GPU node could take no GPU workload, if it could not."""
+        if not self.has_or_had_gpu:
+            return None
         if not self.node.ready:
             return "not Ready"
         if self.node.cordoned:
@@ -251,6 +259,7 @@ class NodeView:
         return None if devices_in(self.node.offers) else "offering no GPU"
 
 
+_UNAPPLIED = (names.PENDING, names.FAILED)
 _LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "node.kubernetes.io/out-of-service")
 
 

@@ -19,9 +19,10 @@ from .._model.snapshot import Snapshot
 from .._model.view import NodeView
 from .._rules.failures import COUNT_UNVERIFIED
 from .._rules.refusals import NO_TARGET, node_refusals, request_refusals
-from .._rules.registry import Finding, FleetError, rule
+from .._rules.registry import Finding, FleetError, Severity, rule
 from . import values
 from .groups import UNCHANGED, Group, Verdict, verdict_on
+from .result import Outcome
 from .selection import Selection
 from .settings import Settings
 
@@ -29,6 +30,13 @@ IN_TWO_GROUPS = rule(
     "node-in-two-groups",
     "A node can have only one mode and one place in the order.",
     "Narrow the groups' selectors or node lists so that they do not overlap.",
+)
+
+ONLY_MONITORING = rule(
+    "monitoring-not-ready",
+    "Only a monitoring operand is not ready. That is not worth a driver reload, or the node's workloads.",
+    "If it is not just restarting, run diagnose.yml for the cause.",
+    Severity.WARNING,
 )
 
 DEFAULT_GROUP = "nodes"
@@ -122,7 +130,10 @@ def resolve_groups(
         for name in nodes:
             if (other := placed.setdefault(name, request.name)) != request.name:
                 faults.append(IN_TWO_GROUPS.finding(f"It is in the groups {other} and {request.name}", node=name))
-        window = values.window_size(request.max_unavailable, len(nodes))
+        with_gpu = [
+            name for name in nodes if name in snapshot.nodes and NodeView(snapshot, snapshot.nodes[name]).has_or_had_gpu
+        ]
+        window = values.window_size(request.max_unavailable, len(with_gpu))
         purpose = f"{Goal(request.mode, request.vgpu_config, request.mig_config)}, {request.max_unavailable} at a time"
         judge = partial(_judge, request, settings)
         groups.append(
@@ -182,5 +193,10 @@ def _judge(request: GroupRequest, settings: Settings, view: NodeView) -> Verdict
             return UNCHANGED
         summary = "The kind of device is verified, but not the count"
         return replace(UNCHANGED, findings=(COUNT_UNVERIFIED.finding(summary, node=view.name),))
+    if not view.entry and view.lacks_only_monitoring(goal):
+        finding = ONLY_MONITORING.finding(
+            "It serves as asked, but is not done", node=view.name, evidence=view.gaps(goal)
+        )
+        return Verdict(Outcome.SKIPPED, findings=(finding,))
     entry = open_entry(view, request.name, MODE_CHANGE, goal, selector=request.selection.selector)
     return verdict_on(view, entry, node_refusals(view, goal), settings)

@@ -51,13 +51,20 @@ def devices_in_use(vms: Iterable[Raw]) -> dict[str, str]:
     return used
 
 
+def check_edit(config: VirtConfig, used: Mapping[str, str], *, adding: bool, vgpu: bool) -> None:
+    """Both settings are cluster-wide. Raises if changing them would take a device from some other VM."""
+    foreign = [f"VM {vm} uses {name}" for name, vm in used.items() if mode_of(name) in (None, Mode.CONTAINER)]
+    if adding and config.permitted is None and foreign:
+        raise FleetError(WOULD_BAR.finding(f"{config.title} lists no device yet, and {foreign[0]}", evidence=foreign))
+    if vgpu and config.handles_mdevs and config.own_mdevs:
+        raise FleetError(MDEVS_IN_USE.finding(f"{config.title} makes the mdev types {', '.join(config.own_mdevs)}"))
+
+
 def plan_edit(config: VirtConfig, wanted: Collection[str], used: Mapping[str, str], views: list[NodeView]) -> Edit:
     missing = [resource for resource in wanted if not (config.entry_for(resource) and config.permits(resource))]
+    vgpu = any(mode_of(resource) is Mode.VGPU for resource in wanted)
+    check_edit(config, used, adding=bool(missing), vgpu=vgpu)
     if missing and config.permitted is None:
-        if foreign := [f"VM {vm} uses {name}" for name, vm in used.items() if mode_of(name) in (None, Mode.CONTAINER)]:
-            raise FleetError(
-                WOULD_BAR.finding(f"{config.title} lists no device yet, and {foreign[0]}", evidence=foreign)
-            )
         missing = sorted({*missing, *used})
 
     permitted = dict(config.permitted or {})
@@ -72,9 +79,7 @@ def plan_edit(config: VirtConfig, wanted: Collection[str], used: Mapping[str, st
         entries.append({selector_key: selector, "resourceName": resource, "externalResourceProvider": True})
 
     patch = config.permit_patch(permitted) if missing else {}
-    turn_off = config.handles_mdevs and any(mode_of(resource) is Mode.VGPU for resource in wanted)
-    if turn_off and config.own_mdevs:
-        raise FleetError(MDEVS_IN_USE.finding(f"{config.title} makes the mdev types {', '.join(config.own_mdevs)}"))
+    turn_off = vgpu and config.handles_mdevs
     return Edit(_merged(patch, config.mdev_patch()) if turn_off else patch, tuple(missing), turn_off)
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from .._machine.changes import CHANGES, UPGRADE
 from .._model.journal import UPGRADE_NOTE, Direction, Entry
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
-from .._rules.failures import NODE_DELETED, ROLLBACK_RESUMED
+from .._rules.failures import NO_SLOT, NODE_DELETED, ROLLBACK_RESUMED
 from .._rules.registry import Finding, FleetError, Severity, after_acceptance, errors_in, rule
 from .._rules.state import operator_findings, unreadable_records
 from .groups import UNFINISHED, Group, Verdict
@@ -36,7 +37,10 @@ class Plan:
     stale: tuple[Entry, ...]
     """Entries whose nodes are gone."""
 
-    @property
+    also: tuple[str, ...] = ()
+    """What else the run would do, for its approval."""
+
+    @cached_property
     def planned(self) -> dict[str, Entry]:
         return {name: v.entry for name, (_, v) in self.verdicts.items() if v.outcome is Outcome.PLANNED and v.entry}
 
@@ -52,6 +56,7 @@ class Plan:
         shape = [(each.name, each.purpose) for each in self.groups if each.name != UNFINISHED]
         rules = (settings.workloads, settings.stop_vms, settings.on_failure, settings.max_failures, settings.accept)
         items = {f"request {shape} {rules}": "the groups, their order or the rules of the rollout are different"}
+        items |= {text: text for text in self.also}
         for name, entry in self.planned.items():
             items[change_item(entry)] = f"{name} would change from {entry.before.goal} to {entry.target}"
             if settings.workloads is Workloads.EVICT:
@@ -81,6 +86,20 @@ class Plan:
     def _target(self, entry: Entry) -> dict[str, Any]:
         options = self.view(entry.node).expected(entry.goal).options
         return {"target": str(entry.goal), "target_mode": entry.goal.mode, "devices": options[0] if options else {}}
+
+    def preview_budget(self) -> Iterator[Finding]:
+        """Nodes can come back before the run, so what would stop it then is only a warning now."""
+        for group in self.groups:
+            views = [self.view(name) for name in group.members if name in self.snapshot.nodes]
+            todo = set(self.todo(group))
+            stay_out = [
+                f"{view.name} is {view.out_of_service}"
+                for view in views
+                if view.out_of_service and (view.name not in todo or self.planned[view.name].before.cordoned)
+            ]
+            if len(stay_out) >= group.window and any(view.name in todo and not view.out_of_service for view in views):
+                finding = NO_SLOT.finding(f"Group {group.name} would stop with no free slot", evidence=stay_out)
+                yield replace(finding, severity=Severity.WARNING)
 
     def preview_vms(self, result: Result) -> None:
         if self.settings.workloads is Workloads.EVICT and self.settings.stop_vms:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .._model import names
-from .._model.devices import device_of, same_device
+from .._model.devices import device_of
 from .._model.kubevirt import VirtConfig
 from .._model.names import Mode
 from .._model.snapshot import Snapshot
@@ -39,15 +38,9 @@ def vm_usability(snapshot: Snapshot, nodes: Iterable[Mapping[str, Any]]) -> Iter
 
     # The KubeVirt resource is what counts, also where HyperConverged writes it.
     for config in (VirtConfig({"kind": "KubeVirt", **raw}) for raw in snapshot.objects.get("kubevirts", ())):
-        entries = (entry for listed in (config.permitted or {}).values() for entry in listed)
-        listed = [
-            device_of(name) or ""
-            for entry in entries
-            if (name := entry.get("resourceName", "")).startswith(names.NVIDIA)
-        ]
         barred = [resource for resource in sorted(resources) if not config.permits(resource)]
         if config.permitted is not None:
-            barred += [device for device in sorted(devices) if not any(same_device(each, device) for each in listed)]
+            barred += [device for device in sorted(devices) if not config.lists_device(device)]
         if barred:
             yield NOT_PERMITTED.finding(f"{config.title} does not permit {', '.join(barred)}")
         if Mode.VGPU in modes and config.handles_mdevs:

@@ -45,7 +45,8 @@ CLIENTS_STOP = rule(
 
 
 def describe_holder(pod: Pod) -> str:
-    what = describe(pod.requests) if pod.requests else f"the GPUs, through the runtime class {pod.runtime_class}"
+    what = describe(pod.requests) if pod.requests else ", ".join(pod.unfamiliar)
+    what = what or f"the GPUs, through the runtime class {pod.runtime_class}"
     return f"{pod.title} holds {what}"
 
 

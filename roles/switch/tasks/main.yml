@@ -12,7 +12,7 @@
 
 - name: Permit the devices in KubeVirt
   ansible.builtin.include_tasks: permit.yml
-  when: gpu_permit_devices | default('') | string | trim | lower in ['true', 'yes', 'on', '1']
+  when: __gpu_permit
 
 - name: Report
   ansible.builtin.import_role:
