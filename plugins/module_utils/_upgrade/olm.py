@@ -63,10 +63,15 @@ class Olm:
         wanted = dig(self.subscription, "status", "installPlanRef", "name")
         return next((plan for plan in self.plans if _name(plan) == wanted), None)
 
+    def plan_for(self, csv: str) -> Raw | None:
+        """The Subscription's own plan if that installs the CSV, or else another that would and is not over."""
+        open_plans = (plan for plan in self.plans if dig(plan, "status", "phase") not in ("Complete", "Failed"))
+        return next((plan for plan in (self.current_plan, *open_plans) if plan and csv in _csvs_in(plan)), None)
+
     def offers_instead(self, csv: str) -> str | None:
         """The release that OLM waits to install, if that is not this one."""
         plan = self.current_plan
-        if plan is None or dig(plan, "spec", "approved") or csv in _csvs_in(plan):
+        if plan is None or dig(plan, "spec", "approved") or self.plan_for(csv):
             return None
         return next(filter(_is_ours, _csvs_in(plan)))
 
@@ -144,8 +149,7 @@ class Aim:
         return {key: value for key, value in self.spec.items() if dig(olm.subscription, "spec", key) != value}
 
     def _may_advance(self, olm: Olm) -> bool:
-        plan = olm.current_plan or {}
-        return self.move.csv in olm.csvs or bool(dig(plan, "spec", "approved") and self.move.csv in _csvs_in(plan))
+        return self.move.csv in olm.csvs or bool(dig(olm.plan_for(self.move.csv), "spec", "approved"))
 
     def _clear(self, olm: Olm) -> Write | None:
         for plan in olm.plans:
@@ -164,16 +168,15 @@ class Aim:
         return Write(f"subscribing at {self.csv}", resources.SUBSCRIPTIONS, self.move.subscription, new=subscription)
 
     def _raise_if_failed(self, olm: Olm) -> None:
-        plan = olm.current_plan
-        for raw in filter(None, (olm.csvs.get(self.csv), plan if plan and self.csv in _csvs_in(plan) else None)):
+        for raw in filter(None, (olm.csvs.get(self.csv), olm.plan_for(self.csv))):
             if dig(raw, "status", "phase") == "Failed":
                 parts = (raw["status"], *(raw["status"].get("conditions") or ())[-1:])
                 evidence = dict.fromkeys(filter(None, (each.get("message") for each in parts)))
                 raise UpgradeError(INSTALL_FAILED.finding(f"{_name(raw)} failed", evidence=evidence))
 
     def _approve(self, olm: Olm) -> Write | None:
-        plan = olm.current_plan
-        if plan is None or self.csv not in _csvs_in(plan) or dig(plan, "spec", "approved"):
+        plan = olm.plan_for(self.csv)
+        if plan is None or dig(plan, "spec", "approved"):
             return None
         if (others := [name for name in _csvs_in(plan) if name != self.csv]) and not self.others_accepted:
             summary = f"InstallPlan {_name(plan)} would also install {', '.join(others)}"
