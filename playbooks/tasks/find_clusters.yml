@@ -3,6 +3,7 @@
 - name: Find the clusters in the inventory, if there is one
   hosts: all
   gather_facts: false
+  any_errors_fatal: true  # Or the job would go on, with the current context.
   tasks:
     - name: Reach each cluster from this machine
       ansible.builtin.add_host:

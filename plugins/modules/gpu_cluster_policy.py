@@ -34,11 +34,11 @@ notes:
 """
 
 EXAMPLES = r"""
-- name: Offer MIG slices under their own names, and turn the exporter off
+- name: Offer MIG slices under their own names, and turn the exporter on
   gpufleet.core.gpu_cluster_policy:
     spec:
       mig: {strategy: mixed}
-      dcgmExporter: {enabled: false}
+      dcgmExporter: {enabled: true}
 
 - name: Go back to the default device plugin settings
   gpufleet.core.gpu_cluster_policy:

@@ -82,6 +82,15 @@ def test_an_inventory_of_machines_runs_the_job_once(lab, tmp_path):
     assert [each.verb for each in lab.requests() if each.resource == "nodes"] == ["list"]
 
 
+def test_two_hosts_that_name_one_cluster_stop_the_playbook(lab, tmp_path):
+    source = inventory(tmp_path, {"a": {"gpu_context": "lab"}, "b": {"gpu_context": "lab"}, "c": {}})
+
+    played = run_playbook("repair", lab, "-i", source)
+
+    assert (played.status, lab.requests()) == (2, [])
+    assert "[hosts-share-a-cluster] The hosts a and b" in played.output
+
+
 def test_a_misspelt_variable_is_refused_before_the_cluster_is_asked(lab):
     node = add(lab, "container")
 

@@ -54,9 +54,12 @@ def structure(name: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return yaml.safe_load(value)
+        return yaml.safe_load(value.replace("\N{NO-BREAK SPACE}", " "))  # As text pasted from a web page has.
     except yaml.YAMLError as error:
-        refuse(name, value, f"YAML or JSON ({' '.join(str(error).split())})")
+        # The text is not quoted: it would bury the cause, and Helm values can hold passwords.
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it has a control character")
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise FleetError(BAD_VALUE.finding(f"{name} is not valid YAML or JSON{where}: {problem}")) from None
 
 
 def flag(name: str, value: Any, default: bool = False) -> bool:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from plugins.module_utils._plan import values
 from plugins.module_utils._plan.variables import VARIABLES, near_misses
+from plugins.module_utils._rules.registry import FleetError
 from tests.tools import variables_doc
 
 
@@ -50,3 +52,10 @@ def test_other_names_are_left_alone():
 def test_a_variable_that_one_of_ours_refers_to_is_the_users_own():
     assert list(near_misses({"gpu_node": "gpu-1", "gpu_nodes": ["{{ gpu_node }}"]})) == []
     assert list(near_misses({"gpu_node": "gpu-1", "gpu_nodes": "gpu-2"})) != []
+
+
+def test_pasted_yaml_is_read_or_refused_by_its_line():
+    assert values.structure("gpu_groups", "- name:\N{NO-BREAK SPACE}vdi\r\n") == [{"name": "vdi"}]
+    with pytest.raises(FleetError, match=r"^gpu_helm_values is not valid YAML or JSON at line 2, column 1") as refusal:
+        values.structure("gpu_helm_values", "driver:\n\tpassword: hunter2")
+    assert "hunter2" not in str(refusal.value)
