@@ -5,7 +5,7 @@ from plugins.module_utils._jobs.status import status
 from plugins.module_utils._jobs.switch import switch
 from plugins.module_utils._jobs.upgrade import upgrade_driver
 from tests.lab import labels
-from tests.support.kill import run_killed_after_each_write
+from tests.support.kill import run_after_kill, run_killed_after_each_write
 from tests.support.run import codes, outcomes, run_job, run_playbook
 from tests.support.upgrades import (
     NO_SANDBOX,
@@ -96,7 +96,7 @@ def test_a_vgpu_manager_waits_on_delete_for_a_busy_node_and_survives_a_kill_afte
     assert (first["ok"], first["upgrade"]["open"], strategy(lab)) == (True, True, "OnDelete")
     assert (tag_of(idle, VGPU_MANAGER), idle.offers, pod_ids(busy)) == (NEW, offers, untouched)
 
-    second = run_job(upgrade_driver, lab, workloads="evict", stop_vms=True, **options)
+    second = run_after_kill(upgrade_driver, lab, workloads="evict", stop_vms=True, **options)
 
     assert outcomes(second) == {"gpu-1": "unchanged", "gpu-2": "changed"}
     assert (tag_of(busy, VGPU_MANAGER), busy.offers) == (NEW, offers)
@@ -117,7 +117,7 @@ def test_the_upgrade_controller_is_given_one_node_at_a_time_and_never_a_busy_one
     assert idle.history.values("label", labels.deploy("operands")) == []
     assert idle.history.values("cordon") == [True, False]
 
-    assert upgrade(lab, workloads="evict")["ok"]
+    assert run_after_kill(upgrade_driver, lab, driver_version=NEW, workloads="evict", timeout=TIMEOUT)["ok"]
     assert (tag_of(busy), busy.labels[labels.UPGRADE_STATE]) == (NEW, "upgrade-done")
     assert lab.workloads.pods_of(job)
     assert (lab.harm, leftovers(lab)) == ([], [])

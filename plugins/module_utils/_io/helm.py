@@ -64,6 +64,7 @@ class Helm:
             kubeconfig.write_text(json.dumps(self._kubeconfig()))
             environment = {key: value for key, value in os.environ.items() if not key.startswith("HELM_KUBE")}
             environment |= {"KUBECONFIG": str(kubeconfig), "HELM_KUBETOKEN": token, "HELM_DRIVER": "secret"}
+            environment["KUBECACHEDIR"] = folder  # A job's user may have no home, and new CRDs outdate the cache.
             status, output, errors = self._wait_for(command, environment, json.dumps(values or {}, default=str))
         if status:
             lines = mask(errors.replace(token, "***") if token else errors).strip().splitlines()[-_ERROR_LINES:]

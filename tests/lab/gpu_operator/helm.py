@@ -26,7 +26,7 @@ class Helm:
         self._program, self._folder = program, folder
         self._server: http.server.HTTPServer | None = None
         homes = {f"HELM_{kind}_HOME": str(folder / kind.lower()) for kind in ("CACHE", "CONFIG", "DATA")}
-        self._environment = {"PATH": os.defpath, "KUBECONFIG": str(kubeconfig), **homes}
+        self._environment = {"PATH": os.defpath, "HOME": str(folder), "KUBECONFIG": str(kubeconfig), **homes}
 
     def run(self, *arguments: str | Path, given: str = "") -> str:
         command = [self._program, *arguments]
