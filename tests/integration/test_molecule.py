@@ -1,10 +1,12 @@
 """Run each molecule scenario, idempotence step included, on a lab with the nodes that it needs."""
 
 import os
+import re
 import subprocess
 
 import pytest
 
+from tests.support.accounts import UPGRADE
 from tests.support.run import BIN, ROOT, environment
 
 
@@ -22,7 +24,18 @@ def three_groups(lab):
         lab.add_node(name, mode=mode, gpus=[gpu], vf_delay=1)
 
 
-SCENARIOS = {"switch": one_passthrough_node, "fleet": three_groups, "repair": one_passthrough_node}
+def helm_release(lab):
+    lab.install_with_helm("25.10.0")
+    lab.add_node("gpu-1")
+    return {"role": UPGRADE, "CHART": str(lab.helm.chart("25.10.1"))}
+
+
+SCENARIOS = {
+    "switch": one_passthrough_node,
+    "fleet": three_groups,
+    "repair": one_passthrough_node,
+    "upgrade": helm_release,
+}
 
 
 @pytest.mark.parametrize(
@@ -51,5 +64,5 @@ def test_scenario(lab, scenario, tmp_path):
     )
 
     assert done.returncode == 0, done.stdout
-    assert "changed=1" in done.stdout, "the first converge had nothing to do"
+    assert re.search("changed=[1-9]", done.stdout), "the first converge had nothing to do"
     assert "idempotence" in done.stdout
