@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 
 from .._model.objects import Raw
@@ -28,6 +29,10 @@ _NODE_COLUMNS = {
     "CONTAINER-RUNTIME": "containerRuntimeVersion",
     "VERSION": "kubeletVersion",
 }
+
+_CONTAINER_GROUP = re.compile(r"^(Init )?Containers:\n((?: .*\n|\n)*)", re.MULTILINE)
+_CONTAINER = re.compile(r"^  (\S+):\n((?:   .*\n|\n)*)", re.MULTILINE)
+_CONTAINER_STATE = re.compile(r"^    (Last )?State: +(\w+)\n((?:     .*\n)*)", re.MULTILINE)
 
 Description = dict[str, list[str]]
 """The lines under each heading, without their indentation."""
@@ -70,14 +75,17 @@ def dates_in(text: str) -> Iterator[str]:
     return map(_iso, set(re.findall(_DATE, text)))
 
 
+def _first(description: Description, heading: str) -> str:
+    return next(iter(description.get(heading, ())), "")
+
+
+def _pairs(description: Description, heading: str, separator: str = ":") -> dict[str, str]:
+    split = (line.partition(separator) for line in description.get(heading, ()))
+    return {key: value.strip() for key, found, value in split if found and not re.search(r'["{]', key)}
+
+
 def described_node(description: Description) -> dict[str, Any]:
-    def first(heading: str) -> str:
-        return next(iter(description.get(heading, ())), "")
-
-    def pairs(heading: str, separator: str = ":") -> dict[str, str]:
-        split = (line.partition(separator) for line in description.get(heading, ()))
-        return {key: value.strip() for key, found, value in split if found and not re.search(r'["{]', key)}
-
+    first, pairs = partial(_first, description), partial(_pairs, description)
     taints = filter(None, map(_TAINT.fullmatch, description.get("Taints", ())))
     conditions = filter(None, map(_CONDITION.fullmatch, description.get("Conditions", ())))
     return {
@@ -102,6 +110,47 @@ def described_node(description: Description) -> dict[str, Any]:
             "nodeInfo": {_NODE_INFO[key]: value for key, value in pairs("System Info").items() if key in _NODE_INFO},
         },
     }
+
+
+def described_pod(text: str) -> dict[str, Any] | None:
+    """None unless the description is whole, as far as the pod's selectors, which come after its containers."""
+    description = next(iter(descriptions(text)), {})
+    if "Node-Selectors" not in description:
+        return None
+    first, pairs = partial(_first, description), partial(_pairs, description)
+    kind, _, owner = first("Controlled By").partition("/")
+    node, phase, started = first("Node").partition("/")[0], first("Status"), _iso(first("Start Time"))
+    ready = any(line.split() == ["Ready", "True"] for line in description.get("Conditions", ()))
+    spec: dict[str, Any] = {"nodeName": node, "nodeSelector": pairs("Node-Selectors", "=")}
+    status: dict[str, Any] = {"phase": phase, "conditions": [{"type": "Ready", "status": str(ready)}]}
+    for init, group in _CONTAINER_GROUP.findall(text):
+        statuses = [_container_status(*each) for each in _CONTAINER.findall(group)]
+        status["initContainerStatuses" if init else "containerStatuses"] = statuses
+        spec["initContainers" if init else "containers"] = [
+            {"name": each["name"], "image": each["image"]} for each in statuses
+        ]
+    metadata = {
+        "name": first("Name"),
+        "namespace": first("Namespace"),
+        "labels": pairs("Labels", "="),
+        "creationTimestamp": started,
+        "deletionTimestamp": (started or "unknown") if phase.startswith("Terminating") else None,
+        "ownerReferences": [{"kind": kind, "name": owner, "controller": True}],
+    }
+    return {"metadata": metadata, "spec": spec, "status": status} if spec.get("containers") else None
+
+
+def _container_status(name: str, text: str) -> dict[str, Any]:
+    def field(title: str, lines: str = text) -> str:
+        return next(iter(re.findall(rf"^ {{4,6}}{title}: +(.*)", lines, re.MULTILINE)), "").strip()
+
+    restarts = int(field("Restart Count") or 0)
+    status = {"name": name, "image": field("Image"), "ready": field("Ready") == "True", "restartCount": restarts}
+    for last, state, lines in _CONTAINER_STATE.findall(text):
+        detail: dict[str, Any] = {"reason": field("Reason", lines), "startedAt": _iso(field("Started", lines))}
+        detail |= {"exitCode": int(code)} if (code := field("Exit Code", lines)) else {}
+        status["lastState" if last else "state"] = {state.lower(): detail}
+    return status
 
 
 def listed_node(name: str, row: Raw) -> dict[str, Any]:

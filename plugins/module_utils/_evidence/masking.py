@@ -16,7 +16,7 @@ _SECRET_WORD = re.compile(
 )
 _SECRET_ENDING = re.compile(
     r"(?:api|access|private|licen[cs]e|activation|client|encryption|signing|ssh|tls|ngc|cli) key(?: id| data)?$"
-    r"|(?:^| )(?:pass|creds|auth|authorization|cookie|sig|signature|dockerconfigjson)$|\w pwd?$"
+    r"|(?:^| )(?:pass|creds|auth|authorization|cookie|sig|signature|dockerconfigjson|licen[cs]e)$|\w (?:pwd?|pat)$"
     r"|(?:^| )(?:user|network) data(?: base)?$"
 )
 # These say where a secret is kept, or how it is used.
@@ -35,6 +35,8 @@ _SHAPES = re.compile(
         | A[KS]IA[A-Z0-9]{16}
       )
     | (?<=[Bb]earer\ )(?=[\w.~+/=-]{16}|[a-zA-Z]{0,15}\d)[\w.~+/=-]+
+    | (?<=Basic\ )(?=[a-zA-Z]{0,40}[\d=])[a-zA-Z\d+/]{12,}=*
+    | (?<=%3A%2F%2F)[^\s&"]{1,200}(?=%40)                      # the user and password of a URL inside another
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -46,10 +48,29 @@ _USER_INFO = re.compile(
     """,
     re.VERBOSE,
 )
+# What introduces a secret without being its name. The group is the secret.
+_LEAD_IN = re.compile(
+    r"""
+      (?:authorization|cookie):[ \t]+(?P<header>[^\s"'\\][^\n"'\\]*)
+    | (?<![\w-])(?:-u|--(?:proxy-)?user)[ =]["']?[^\s:"']{1,100}:(?P<login>(?!\d+\b)[^\s"']+)
+    | \b(?:login|sshpass)(?:\ \S{1,100}){0,6}?\ -p\ ?["']?(?P<short>[^\s"']+)
+    | [?&](?:key|code)=(?P<query>[^\s&"']+)
+    | <[\w-]{0,30}(?:password|token|secret|key)>(?P<element>[^<\n]+)
+    # In a sentence, only a word with a letter and a digit is taken for one.
+    | (?:token|password|passphrase|(?:api|access|licen[cs]e|activation)[ _-]?key)(?:\ (?:is|to|was))?:?[ \t]+\\?["']?
+      (?=[^\s"']{0,80}\d)(?=[^\s"']{0,80}[a-z])(?![/.(\[]|\w{1,10}://|[\w.-]{1,40}=[^\s=])(?P<word>[^\s"'\\]{6,})
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_VALUE_THEN_NAME = re.compile(
+    r"""\bvalue\\?["']?:\ ?\\?["']?(?P<value>[^\n"\\]{1,300}?)\\?["']?(?:,\ ?|\r?\n\ {0,80})
+        \\?["']?name\\?["']?:\ ?\\?["']?(?P<variable>[\w.-]+)""",
+    re.VERBOSE,
+)
 _LABEL = re.compile(
     r"""
-      (?<![\w.-])name\\?"?:\ ?\\?"?(?P<variable>[\w.-]+)\\?"?,?\s{0,80}\\?"?value\\?"?:[ \t]*
-    | (?<![\w.-])(?P<key>[\w.-]+)(?:\\?["'])?[ \t]{0,40}[:=][ \t]*
+      (?<![\w.-])[Nn]ame\\?["']?:\ ?\\?["']?(?P<variable>[\w.-]+)\\?["']?,?\s{0,80}\\?["']?[Vv]alue\\?["']?:[ \t]*
+    | (?<![\w.-])(?P<key>[\w.-]+)(?:\\?["'])?[ \t]{0,40}(?:=>|[:=])[ \t]*
     | (?<![\w.-])(?P<flag>--[\w-]+)[ \t]+(?!-)
     """,
     re.VERBOSE,
@@ -59,14 +80,20 @@ _VALUE = re.compile(
       \\"(?P<escaped>[^\n]*?)(?=\\"|$)
     | "(?P<double>(?:[^"\\\n]|\\.)*)
     | '(?P<single>[^'\n]*)
+    | \[(?P<list>[^\]\n]{1,300})(?=\])
     | [|>][+-]?\r?\n(?P<indent>[ ]+)(?P<block>[^\n]*(?:\n(?P=indent)[^\n]*)*)
     | (?:(?:Bearer|Basic|Token)\ )?(?P<bare>\S+?)(?=\\?["'][\s,}\]]|\\?["']?$|\s)
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_HINT = re.compile(r"pass|pw|secret|token|cred|key|auth|cookie|sig|data|dockerconfig", re.IGNORECASE)
+_HINT = re.compile(
+    r"pass|pw|secret|token|cred|key|auth|cookie|sig|data|dockerconfig|licen|_pat|login|-u[ =]|-user|code=",
+    re.IGNORECASE,
+)
 # "failed to fetch token: connection refused" has no token in it.
-_PROSE = re.compile(r"(?<=[a-z] )(?:token|secret|credential|auth)s?: [a-z]+:? [a-z]")
+_PROSE = re.compile(r"(?<=[a-z] )(?:token|secret|credential|auth|licen[cs]e)s?: [a-z]+:? [a-z]")
+# Under one of these, a field that is called just `key` is the secret itself, and not the name of an entry.
+_HAS_A_KEY = re.compile(r"licen[cs]|ngc|tls|ssh|^api$", re.IGNORECASE)
 _SECRET_FILE = re.compile(r"licen[cs]e|gridd\.conf|\.(?:tok|lic|key|pem|p12|pfx|jks)$|netrc|htpasswd", re.IGNORECASE)
 _CACHED_LENGTH = 300
 
@@ -78,6 +105,8 @@ def is_secret_name(name: str) -> bool:
     phrase = " ".join(words)
     if _REFERENCE.search(phrase):
         return False
+    if name.endswith("_KEY") or name.lstrip("-") in ("pwd", "Pwd"):  # PWD is the shell's working directory.
+        return True
     return any(map(_SECRET_WORD.fullmatch, words)) or bool(_SECRET_ENDING.search(phrase))
 
 
@@ -85,7 +114,14 @@ def mask(text: str) -> str:
     text = _SHAPES.sub(MASK, text)
     if "@" in text:
         text = _USER_INFO.sub(MASK, text)
-    return _mask_labelled(text) if _HINT.search(text) else text
+    if not _HINT.search(text):
+        return text
+    text = _VALUE_THEN_NAME.sub(lambda m: _without(m, "value") if _is_secret_variable(m["variable"]) else m[0], text)
+    return _mask_labelled(_LEAD_IN.sub(lambda match: _without(match, match.lastgroup or 0), text))
+
+
+def _without(match: re.Match[str], group: str | int) -> str:
+    return match.string[match.start() : match.start(group)] + MASK + match.string[match.end(group) : match.end()]
 
 
 def _mask_labelled(text: str) -> str:
@@ -110,7 +146,7 @@ def mask_object(value: Any) -> Any:
         return _mask_mapping(value)
     if isinstance(value, list | tuple):
         return [
-            MASK if index and _is_secret_flag(value[index - 1]) and _is_operand(each) else mask_object(each)
+            MASK if index and _is_secret_argument(value[index - 1], each) else mask_object(each)
             for index, each in enumerate(value)
         ]
     return value
@@ -132,6 +168,9 @@ def _mask_mapping(raw: Mapping[str, Any]) -> dict[str, Any]:
     masked = {key: _hide(each) if _holds_secret(key) else mask_object(each) for key, each in raw.items()}
     if "value" in raw and _is_secret_variable(raw.get("name")):
         masked["value"] = _hide(raw["value"])
+    for key, each in masked.items():
+        if isinstance(each, dict) and "key" in each and _HAS_A_KEY.search(str(key)) and not _is_reference(key):
+            each["key"] = _hide(each["key"])
     if raw.get("kind") == "Secret":  # Helm values can carry whole manifests.
         masked |= {key: MASK for key in ("data", "stringData") if key in raw}
     return masked
@@ -143,7 +182,7 @@ def _holds_secret(key: object) -> bool:
 
 
 def _is_secret_variable(name: object) -> bool:
-    return isinstance(name, str) and (is_secret_name(name) or name.upper().endswith(("_KEY", "LICENSE", "LICENCE")))
+    return isinstance(name, str) and (is_secret_name(name) or name.upper().endswith("_KEY"))
 
 
 def _hide(value: Any) -> Any:
@@ -159,17 +198,16 @@ def _is_reference(key: object) -> bool:
     return str(key).lower().endswith(("name", "path", "mode", "seconds"))
 
 
-def _is_secret_flag(argument: object) -> bool:
-    return isinstance(argument, str) and bool(re.fullmatch(r"--?[\w-]+", argument)) and is_secret_name(argument)
-
-
-def _is_operand(argument: object) -> bool:
-    return isinstance(argument, str) and not argument.startswith("--")
+def _is_secret_argument(flag: object, argument: object) -> bool:
+    if not (isinstance(flag, str) and isinstance(argument, str) and re.fullmatch(r"--?[\w-]+", flag)):
+        return False
+    logs_in = flag in ("-u", "--user", "--proxy-user") and ":" in argument
+    return logs_in or (is_secret_name(flag) and not argument.startswith("--"))
 
 
 def _mask_string(text: str) -> str:
     """JSON in a string, such as last-applied-configuration or a journal record, is still JSON afterwards."""
-    if text.startswith(('{"', '[{"')):
+    if re.match(r'\s*(?:\[\s*)?\{\s*"', text):
         try:
             parsed = json.loads(text)
         except (ValueError, RecursionError):

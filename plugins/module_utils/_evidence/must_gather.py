@@ -66,6 +66,9 @@ def load(files: Mapping[str, bytes], name: str) -> Bundle:
             bundle.objects[str(resource)] = []
         else:
             _add_kind(bundle, resource, file, texts[file])
+    if str(resources.PODS) not in bundle.objects:
+        _add_described_pods(bundle, texts)
+    _drop_policy_cut_short(bundle)
     bundle.denied.setdefault(str(resources.PODS), "must-gather lists none outside the operator's namespace")
     if _NO_POLICY in files:
         _rule_out(bundle, resources.CLUSTER_POLICIES)
@@ -109,6 +112,23 @@ def _add_kind(bundle: Bundle, resource: Resource, file: str, text: str) -> None:
         bundle.objects[str(resource)] = _parse(text)
     except ValueError as error:
         bundle.denied[str(resource)] = f"{file} {error}"
+
+
+def _add_described_pods(bundle: Bundle, texts: Mapping[str, str]) -> None:
+    """Each operand also has a description. With one of them lost too, its pod would seem to be missing."""
+    kinds = filter(None, map(_POD_DESCRIPTION.fullmatch, list(texts)))
+    pods = [kubectl_text.described_pod(texts[match[0]]) for match in kinds if match[1] == "pod"]
+    logged = {match["pod"] for match in map(_POD_LOG.fullmatch, texts) if match and match["pod"]}
+    if pods and all(pods) and logged <= {dig(pod, "metadata", "name") for pod in pods}:
+        bundle.objects[str(resources.PODS)] = mask_object(pods)
+
+
+def _drop_policy_cut_short(bundle: Bundle) -> None:
+    """Its status comes last, and an operator that has made DaemonSets has written one. Lost sections read as off."""
+    kind = resources.CLUSTER_POLICIES
+    if bundle.held(resources.DAEMONSETS) and any("status" not in raw for raw in bundle.held(kind)):
+        del bundle.objects[str(kind)]
+        bundle.denied[str(kind)] = f"{_POLICY} is cut short"
 
 
 def _rule_out(bundle: Bundle, *kinds: Resource) -> None:

@@ -15,6 +15,7 @@ from .._plan import values
 from .._plan.node_facts import node_facts
 from .._plan.result import FailOn, Outcome, Result
 from .._plan.selection import Selection
+from .._report.wording import listed
 from .._rules import diagnosis
 from .._rules.faults import policy_file
 from .._rules.registry import Finding, FleetError, Severity, errors_in, rule
@@ -45,6 +46,7 @@ NOT_IN_BUNDLE = rule(
 )
 
 LARGEST_POLICY_FILE = 8 * 1024 * 1024
+_OTHERS_ONLY = "it was saved for other nodes"
 
 
 def diagnose(context: Context) -> None:
@@ -101,6 +103,9 @@ def _diagnose_bundle(path: str, selection: Selection, result: Result) -> None:
     snapshot = read_snapshot(bundle, EXTRA_KINDS, tolerant=True)
     snapshot.unseen |= bundle.blind_spots
     views, findings = examine(bundle, snapshot, selection)
+    unlogged = [view.name for view in views if not (view.working or bundle.focus is None or view.name in bundle.focus)]
+    if unlogged:
+        findings.append(NOT_SEEN.finding(f"Could not read the logs of {listed(unlogged)}", evidence=[_OTHERS_ONLY]))
     _record(result, views, [_as_gap(each) if each.code == NOT_SEEN.code else each for each in findings])
     if views and not errors_in(findings) and all(node["health"] == "healthy" for node in result.nodes.values()):
         result.add([BUNDLE_HEALTHY.finding("The bundle shows a healthy system", evidence=[BUNDLE_HEALTHY.cause])])

@@ -61,6 +61,18 @@ def test_the_sample_without_its_logs_gives_the_race_as_a_guess(tmp_path: Path) -
 
 
 @needs_recordings
+@pytest.mark.parametrize(("file", "kept"), [("gpu_operand_pods.yaml", 0), ("cluster_policy.yaml", 0.5)])
+def test_the_sample_says_the_same_with_a_file_emptied_or_cut_short(tmp_path: Path, file: str, kept: float) -> None:
+    for path in SAMPLE.iterdir():
+        data = path.read_bytes()
+        (tmp_path / path.name).write_bytes(data[: int(len(data) * kept)] if path.name == file else data)
+    findings = run(bundle=str(tmp_path)).findings
+    about_nodes = [(each.code, each.node, each.guess) for each in findings if each.code != "not-in-bundle"]
+    assert about_nodes == [("vgpu-applied-before-vfs", "gpu-1", False)]
+    assert any(file in line for each in findings for line in each.evidence)
+
+
+@needs_recordings
 def test_a_bundle_of_healthy_nodes_is_said_to_be_so() -> None:
     assert "bundle-shows-no-fault" in codes(run(bundle=str(SAMPLE), nodes="gpu-2,gpu-4"))
 

@@ -15,6 +15,7 @@ from plugins.module_utils._evidence.capture import add_outcome, capture, save_bu
 from plugins.module_utils._evidence.reports import examine, snapshot_of, write_postmortem
 from plugins.module_utils._io import resources
 from plugins.module_utils._jobs import diagnose
+from plugins.module_utils._jobs.context import Context
 from plugins.module_utils._model.journal import StoppedVm, dump_record
 from plugins.module_utils._model.snapshot import LogKey
 from plugins.module_utils._plan.result import Outcome, Result
@@ -47,6 +48,13 @@ def test_a_bundle_gives_the_findings_that_the_cluster_gave(fleet, tmp_path, deni
     assert examine(open_bundle(save_bundle(fleet, tmp_path))).diagnosis == live
 
 
+@pytest.mark.parametrize(("focus", "gaps"), [("gpu-1", []), ("gpu-2", ["The bundle cannot show the logs of gpu-1"])])
+def test_a_bundle_names_the_broken_nodes_whose_logs_it_lacks(fleet, tmp_path, focus, gaps):
+    context = Context({"bundle": save_bundle(fleet, tmp_path, nodes=[focus])})
+    diagnose.diagnose(context)
+    assert [each.summary for each in context.result.findings if each.code == "not-in-bundle"] == gaps
+
+
 def test_no_planted_secret_is_in_any_file(fleet, tmp_path):
     env = [{"name": "HTTPS_PROXY", "value": "http://me:hunter2@proxy"}, {"name": "NGC_API_KEY", "value": "hunter2"}]
     before = fleet.snapshot()
@@ -71,7 +79,7 @@ def test_no_planted_secret_is_in_any_file(fleet, tmp_path):
 
 
 def test_the_journal_survives_masking_whatever_its_names(fleet):
-    vm = StoppedVm("auth", "token-service", "gpu-3", "Always", {"nvidia.com/NVIDIA_A2-2Q": 1})
+    vm = StoppedVm("auth", "token-service", "gpu-3", "Always", {"nvidia.com/NVIDIA_A2-2Q": 1}, {})
     fleet.put("configmaps", configmap("gpufleet-journal-0", {"vm.auth_token-service.1": json.dumps(dump_record(vm))}))
     assert snapshot_of(capture(fleet).bundle).journal.vms == {vm.key: vm}
 
@@ -133,6 +141,7 @@ def test_a_second_bundle_never_replaces_the_first(fleet, tmp_path):
 
 
 def test_the_default_is_a_dated_file_in_the_users_state_folder(fleet, tmp_path, monkeypatch):
+    monkeypatch.undo()  # Every other test has its bundles sent elsewhere.
     monkeypatch.setenv("HOME", str(tmp_path))
     fleet.name = "arn:aws:eks/../prod"
     expected = tmp_path / ".ansible/gpufleet/bundles/gpufleet-arn-aws-eks-prod-20270115T080000Z.tar.gz"

@@ -14,7 +14,10 @@ from plugins.module_utils._evidence.masking import MASK, mask, mask_configmap, m
 
 secrets = st.text(string.ascii_letters + string.digits + "+-_.!$%^&*()=~", max_size=20).map("Zq7x{}Wk9".format)
 noise = st.text(string.ascii_letters + " ", max_size=30)
-NAMES = ("NGC_API_KEY", "password", "dbPassword", "HF_TOKEN", "client-secret", "licenseKey", "PROXY_PASS", "apikey")
+NAMES = (
+    *("NGC_API_KEY", "password", "dbPassword", "HF_TOKEN", "client-secret", "licenseKey", "PROXY_PASS", "apikey"),
+    *("VGPU_LICENSE", "license", "MY_SERVICE_KEY", "NGC_PAT", "pwd"),
+)
 LABELLED = (
     "{name}={secret}",
     "+ export {name}='{secret} and more'",
@@ -26,6 +29,12 @@ LABELLED = (
     "https://example.test/v1?a=1&{name}={secret}",
     '{{"name":"{name}","value":"{secret}"}}',
     "- name: {name}\n  value: {secret}",
+    "- value: {secret}\n  name: {name}",
+    '{{"value":"{secret}","name":"{name}"}}',
+    "{{'name': '{name}', 'value': '{secret}'}}",
+    "{{Name:{name} Value:{secret} ValueFrom:nil}}",
+    "'{name}' => '{secret}'",
+    "{name}: [one, {secret}]",
     "{name}: |\n  first line\n  {secret}\nnext: 1",
 )
 SHAPED = (
@@ -35,6 +44,16 @@ SHAPED = (
     "https://{secret}@git.example.test/repo",
     "http_proxy=alice:{secret}@proxy.example.test:3128",
     "Authorization: Basic {secret}",
+    "Authorization: ApiKey {secret}",
+    "Cookie: theme=dark; session={secret}",
+    "curl -u alice:{secret} https://example.test",
+    "docker login -u alice -p {secret} registry.example.test",
+    "<password>{secret}</password>",
+    "using token Zq7xWk9",
+    "the licence key is Zq7xWk9",
+    "API key: Zq7xWk9",
+    "https://example.test/v1?key=Zq7xWk9&a=1",
+    "proxy=http%3A%2F%2Falice%3AZq7xWk9%40proxy.example.test",
     "-H 'Authorization: Bearer {secret}'",
     "-----BEGIN RSA PRIVATE KEY-----\n{secret}\n-----END RSA PRIVATE KEY-----",
     "-----BEGIN PRIVATE KEY-----\n{secret}",
@@ -87,12 +106,29 @@ def test_a_token_is_known_by_its_shape(token):
         "TOKEN_FILE=/etc/nvidia/ClientConfigToken/client.tok",
         "nvidia.com/gpu.workload.config=vm-passthrough",
         "PWD=/drivers",
+        "failed to acquire a license: connection refused",
+        "reading token /var/run/secrets/v1/token",
+        "the token expired at 2026-01-02",
+        "docker run -u 1000:1000 -p 8080:80 app",
         "automountServiceAccountToken: false",
         "HTTPS_PROXY=http://proxy.example.test:3128",
     ],
 )
 def test_what_a_diagnosis_needs_is_kept(line):
     assert mask(line) == line
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"ngc": {"key": "Zq7x"}},
+        {"licensingConfig": {"key": "Zq7x"}},
+        {"args": ["-u", "alice:Zq7x"]},
+        {"note": '[ {"value": "Zq7x", "other": 1, "name": "TOKEN"} ]'},
+    ],
+)
+def test_a_secret_is_known_by_its_place(value):
+    assert not survives(json.dumps(mask_object(value)))
 
 
 def test_references_to_secrets_are_kept():
@@ -116,7 +152,22 @@ def test_a_configmap_loses_its_licence_files_and_keeps_its_profiles():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "token", "token=", "a:", "://a", "eyJ", " a:b", "name: ", "token='", 'token=\\"']
+    "unit",
+    [
+        "a",
+        "token",
+        "token=",
+        "a:",
+        "://a",
+        "eyJ",
+        " a:b",
+        "name: ",
+        "token='",
+        'token=\\"',
+        "token ",
+        "value:",
+        "login ",
+    ],
 )
 def test_a_long_line_is_masked_quickly(unit):
     started = time.process_time()
