@@ -194,6 +194,11 @@ def other_node(labels: dict[str, str]) -> Edit:
     return both(lambda cluster: cluster.add_node("gpu-2"), lambda cluster: cluster.label("gpu-2", labels))
 
 
+def plugin_config(key: str) -> Edit:
+    settings = put("configmaps", objects.configmap("sharing", {"shared": "version: v1"}))
+    return both(settings, policy(devicePlugin={"config": {"name": "sharing"}}), label({"device-plugin.config": key}))
+
+
 def mixed_mig(version: str) -> Edit:
     slices = offer({"gpu": 1, "mig-1g.5gb": 7})
     return both(slices, label({"cuda.driver-version.full": version}))
@@ -367,6 +372,20 @@ SCENARIOS = {
         both(drop("driver"), node_spec(taints=[GPU_TAINT])),
         "dedicated",
     ),
+    "operand-volume-missing": Scenario(
+        CONTAINER,
+        *(
+            both(
+                operand("driver", at="k8s-driver-manager", waiting=waiting, age=5),
+                event("nvidia-driver-daemonset-gpu-1", 'MountVolume.SetUp failed: secret "licensing" not found'),
+            )
+            for waiting in ("PodInitializing", "")
+        ),
+        "no secret licensing",
+    ),
+    "plugin-config-unknown": Scenario(CONTAINER, plugin_config("shard"), plugin_config("shared"), "mean shared?"),
+    "package-repositories-unreachable": _logged("ERROR: Failed to update package cache.", "Updating the package cache"),
+    "mig-layout-rejected": _logged("invalid MIG configuration: more than one MIG device type present on node"),
     "operand-not-terminating": Scenario(
         VGPU, operand("vfio-manager", deleting=True), operand("vfio-manager", deleting=True, since=20)
     ),

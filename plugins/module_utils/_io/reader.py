@@ -43,7 +43,9 @@ def read_snapshot(source: Source, extra: Iterable[Resource] = (), *, tolerant: b
         try:
             yield from source.list(resource, namespace)
         except ApiError as error:
-            if error.status != 403 or (needed and not tolerant):
+            # Another product's kind can fail by itself, as when its conversion webhook is down.
+            passable = error.status == 403 or (tolerant and not needed and error.status >= 500)
+            if not passable or (needed and not tolerant):
                 raise
             snapshot.unseen[resource.plural] = error.message
 

@@ -92,6 +92,8 @@ class Node:
     """Allocatable GPU resources, without the zeros."""
     once_offered: tuple[str, ...] = ()
     """GPU resource names that stay on the node with the value 0."""
+    unfamiliar: tuple[str, ...] = ()
+    """Other NVIDIA resources that it has, which may be GPUs under an alias."""
     os_image: str = ""
     kernel: str = ""
     kubelet: str = ""
@@ -124,6 +126,7 @@ class Node:
             once_offered=tuple(
                 name for name in status.get("allocatable") or () if mode_of(name) and name not in offers
             ),
+            unfamiliar=tuple(filter(may_be_gpu, status.get("allocatable") or ())),
             address=next(
                 (each["address"] for each in status.get("addresses") or () if each["type"] == "InternalIP"), ""
             ),

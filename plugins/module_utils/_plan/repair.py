@@ -28,7 +28,9 @@ def cure_for(view: NodeView, findings: Sequence[Finding]) -> Cure | None:
     if view.entry:
         # Another kind of change knows better what the node should become. A repair that was held starts afresh.
         return Cure.RESTART_OPERANDS if view.entry.held and view.entry.change == REPAIR else None
-    return next((Cure(cure) for each in findings if (cure := RULES[each.code].cure)), None)
+    cure = next((Cure(cure) for each in findings if (cure := RULES[each.code].cure)), None)
+    # Every cure ends by lifting what is still paused, so none may begin while one pause has an owner at work.
+    return cure if cure and len(orphaned(Case(view))) == len(view.paused) else None
 
 
 def judge_repair(view: NodeView, findings: Sequence[Finding], settings: Settings) -> Verdict:

@@ -56,8 +56,8 @@ def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
     for each in sorted(findings, key=lambda each: list(Severity).index(each.severity)):
         gist = each.summary.replace(each.node, "") if each.node else each.summary
         # Pod names and numbers differ from node to node without the cause differing.
-        gist = re.sub(r"-[a-z0-9]{5}\b|\d+", "", gist) if each.node else gist
-        grouped.setdefault((each.severity, each.code, gist), []).append(each)
+        gist = re.sub(r"\b[0-9a-f]{4,}\b|-[a-z0-9]{5}\b|\d+", "", gist) if each.node else gist
+        grouped.setdefault((each.severity, each.code, str(each.guess), gist), []).append(each)
     return list(grouped.values())
 
 

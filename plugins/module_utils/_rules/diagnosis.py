@@ -9,13 +9,14 @@ from .._model import names
 from .._model.journal import Goal
 from .._model.names import Operand
 from .._model.objects import Container, Pod, dig, epoch
-from .._model.operator import Policy
+from .._model.operator import Policy, is_operator
 from .._model.snapshot import LogKey, Snapshot
 from .._model.view import NodeView
 from . import state
 from .faults import discovery, labels, managers, offers, operands, pauses, policy, upgrades, workloads
 from .faults.case import Case
 from .faults.checks import CLUSTER_CHECKS, NODE_CHECKS, ROOT_CAUSES, Stage
+from .faults.logs import decisive_lines, lines_of, quote
 from .registry import Finding, Severity
 
 TOPICS = (discovery, labels, managers, offers, operands, pauses, policy, upgrades, workloads)
@@ -33,7 +34,7 @@ def suspected_gpu_nodes(snapshot: Snapshot) -> list[NodeView]:
 
 def diagnose(snapshot: Snapshot, views: Iterable[NodeView]) -> list[Finding]:
     cases = _cases(snapshot, views)
-    findings = list(state.operator_findings(snapshot))
+    findings = [_with_operators_state(each, snapshot) for each in state.operator_findings(snapshot)]
     in_hand = _in_hand(snapshot)
     for case in cases:
         if case.node.name in in_hand:
@@ -59,11 +60,25 @@ def logs_wanted(snapshot: Snapshot, views: Iterable[NodeView]) -> list[LogKey]:
     """If there are too many, every suspect node gets its most telling log before any gets its second."""
     by_node = [_logs_of(case) for case in _cases(snapshot, views) if case.node.ready and _suspect(case)]
     ranked = sorted(((rank, key) for keys in by_node for rank, key in enumerate(keys)), key=lambda each: each[0])
-    return [key for _, key in ranked[:MOST_LOGS]]
+    own = [key for pod, container in _failing_operators(snapshot) for key in _keys(pod, container)]
+    return [*own, *(key for _, key in ranked)][:MOST_LOGS]
 
 
 def logs_for_failure(view: NodeView) -> list[LogKey]:
     return _logs_of(Case(view, overdue=True))
+
+
+def _failing_operators(snapshot: Snapshot) -> list[tuple[Pod, Container]]:
+    pods = snapshot.all_pods() if snapshot.operator.running is False else []
+    return [(pod, pod.blocker) for pod in pods if is_operator(pod.labels) and pod.blocker][:1]
+
+
+def _with_operators_state(finding: Finding, snapshot: Snapshot) -> Finding:
+    evidence = list(finding.evidence)
+    for pod, container in _failing_operators(snapshot):
+        lines = [line for key in _keys(pod, container) for line in lines_of(snapshot.logs.get(key, ""))]
+        evidence += [quote(f"{pod.name} is {pod.state} {container.message}".strip()), *decisive_lines(lines)]
+    return replace(finding, evidence=tuple(evidence))
 
 
 def _in_hand(snapshot: Snapshot) -> dict[str, Goal]:

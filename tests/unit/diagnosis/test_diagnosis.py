@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plugins.module_utils._io.errors import ApiError
 from plugins.module_utils._io.reader import read_logs
 from plugins.module_utils._model.hardware import Hardware
 from plugins.module_utils._model.journal import Before, Entry, Goal
@@ -59,7 +60,107 @@ def test_a_healthy_node_has_no_finding_and_no_log_is_read(mode: str) -> None:
 
 def test_six_pods_in_init_are_one_finding_about_the_first() -> None:
     (finding,) = findings_in(build(CONTAINER, waiting_behind_driver(3000), faults.UNKNOWN_CRASH))
-    assert (finding.summary, finding.guess) == ("driver (nvidia-driver-ctr) fails", True)
+    assert finding.summary == "driver (nvidia-driver-ctr) fails: ERROR: the flux capacitor is cold"
+    assert finding.guess
+
+
+def test_different_unknown_faults_print_apart_and_the_same_one_once() -> None:
+    cluster = Objects()
+    for number, line in enumerate(["GPU-1f3a9c0e is cold", "GPU-bb07d2e1 is cold", "the disk is full"]):
+        cluster.add_node(f"gpu-{number}")
+        state = {"at": "nvidia-driver-ctr", "waiting": "CrashLoopBackOff", "restarts": 3}
+        cluster.put_operand(f"gpu-{number}", "driver", log=f"ERROR: {line}", **state)
+    assert [[each.node for each in group] for group in by_cause(findings_in(cluster))] == [
+        ["gpu-0", "gpu-1"],
+        ["gpu-2"],
+    ]
+
+
+def test_a_guess_is_not_grouped_with_the_same_cause_proven() -> None:
+    cluster = build(CONTAINER, faults.UNSEEN)
+    cluster.put("nodes", objects.node("cloud-1", {"node.kubernetes.io/instance-type": "g5.xlarge"}))
+    assert [[each.guess for each in group] for group in by_cause(findings_in(cluster))] == [[True], [False]]
+
+
+@pytest.mark.parametrize("at", ["k8s-driver-manager", "nvidia-driver-ctr"])
+def test_containers_that_a_reboot_killed_have_not_failed(at: str) -> None:
+    cluster = build(CONTAINER, operand("driver", at=at, since=5), offer({}))
+    killed = {"terminated": {"exitCode": 255, "reason": "Unknown", "startedAt": objects.ago(objects.HOUR)}}
+    cluster.kinds["pods"]["nvidia-driver-daemonset-gpu-1"]["status"]["containerStatuses"][0]["state"] = killed
+    cluster.kinds["nodes"][NODE]["status"]["conditions"][0]["lastTransitionTime"] = objects.ago(10)
+    assert [each.code for each in findings_in(cluster)] == ["node-in-progress"]
+
+
+def test_an_event_from_a_pods_start_does_not_explain_its_later_crash() -> None:
+    at_start = faults.event("nvidia-device-plugin-daemonset-gpu-1", 'no runtime for "nvidia" is configured')
+    assert complaints(build(CONTAINER, at_start, crash("device-plugin", "nvidia-device-plugin"))) == ["operand-failing"]
+
+
+@pytest.mark.parametrize(
+    ("first", "code"),
+    [
+        ("WARNING: RHCOS '9.6' imagetag missing", "driver-toolkit-image-missing"),
+        ("FATAL: failed to reach RHEL package repositories.", "package-repositories-unreachable"),
+    ],
+)
+def test_missing_headers_are_blamed_on_what_led_to_them(first: str, code: str) -> None:
+    (finding,) = findings_in(build(CONTAINER, faults.driver_crash(f"{first}\nCould not resolve Linux kernel version")))
+    assert (finding.code, finding.evidence[1:]) == (code, (first, "Could not resolve Linux kernel version"))
+
+
+def test_an_event_that_the_plugin_skips_is_no_xid() -> None:
+    skipped = operand("device-plugin", log="Skipping non-nvmlEventTypeXidCriticalError event")
+    assert complaints(build(CONTAINER, faults.gpus("25b6", "25b6"), skipped)) == ["offers-mismatch"]
+
+
+def test_another_modes_operand_that_a_label_keeps_running_is_named() -> None:
+    (finding,) = findings_in(build(CONTAINER, label({"deploy.vfio-manager": "true"}), operand("vfio-manager")))
+    assert (finding.code, finding.evidence[-1]) == ("mode-not-applied", "nvidia.com/gpu.deploy.vfio-manager=true")
+
+
+def test_a_misspelt_resource_and_a_vm_without_a_pod_are_not_offered_but_an_alias_is() -> None:
+    spec = {"domain": {"devices": {"gpus": [{"deviceName": "nvidia.com/NVIDIA_A2-4Q"}]}}}
+    pods = faults.put("pods", objects.pod("typo", "", {"gpus": 1}), objects.pod("alias", "", {"tesla": 1}))
+    cluster = build(CONTAINER, pods, faults.named("virtualmachineinstances", "desk", namespace="vdi", spec=spec))
+    cluster.offer(NODE, {"gpu": 1, "tesla": 1})
+    assert [each.evidence for each in findings_in(cluster)] == [("VM vdi/desk asks for 1",), ("pod default/typo",)]
+
+
+@pytest.mark.parametrize(("state", "found"), [("success", ["vgpu-devices-missing"]), ("pending", [])])
+def test_a_validator_that_finds_no_vgpu_after_success_is_reported_soon_and_without_a_log(
+    state: str, found: list[str]
+) -> None:
+    waits = faults.validator_waits("vgpu-devices-validation", "", age=40)
+    assert complaints(build(VGPU, waits, label({"vgpu.config.state": state}))) == found
+
+
+def test_a_profile_that_does_not_exist_is_reported_though_the_state_says_success() -> None:
+    assert complaints(build(VGPU, label({"vgpu.config": "A2-1B"}))) == ["profile-label-unknown"]
+
+
+def test_an_operator_that_crashes_is_quoted() -> None:
+    cluster, crashing = build(CONTAINER), {"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    cluster.kinds["pods"]["gpu-operator"]["status"] = {"phase": "Running", "containerStatuses": [crashing]}
+    cluster.logs[LogKey(NAMESPACE, "gpu-operator", "main")] = "starting\npanic: no such CRD\n"
+    (finding,) = findings_in(cluster)
+    assert (finding.code, finding.evidence[-1]) == ("operator-not-running", "panic: no such CRD")
+
+
+def test_another_products_kind_that_the_server_cannot_list_is_only_a_gap() -> None:
+    class WebhookDown(Objects):
+        def _authorize(self, what: str) -> None:
+            if what == "kubevirts":
+                raise ApiError(500, "list kubevirts", "conversion webhook failed")
+
+    cluster = WebhookDown()
+    cluster.add_node(NODE)
+    assert [each.summary for each in findings_in(cluster)] == ["Could not read kubevirts"]
+
+
+def test_no_line_of_a_private_key_is_quoted() -> None:
+    log = "Loading\n-----BEGIN PRIVATE KEY-----\nZq7xWk9\n-----END PRIVATE KEY-----"
+    (finding,) = findings_in(build(CONTAINER, faults.driver_crash(log)))
+    assert finding.evidence[1:] == ("log: Loading", "log: ***")
 
 
 def test_a_validator_that_crashes_while_the_driver_builds_is_part_of_a_start() -> None:

@@ -75,6 +75,12 @@ def test_a_pause_is_left_to_an_owner_that_went_to_work_after_the_plan() -> None:
     assert step(cluster, planned).action is None
 
 
+def test_no_cure_begins_while_another_pause_has_an_owner_at_work() -> None:
+    theirs = label({"deploy.dcgm-exporter": "paused-for-cc-mode-change"}, age=10)
+    cluster = build(CONTAINER, faults.DRIVER_PAUSE, theirs, faults.drop("dcgm-exporter"))
+    assert verdict(cluster) == Verdict(Outcome.SKIPPED)
+
+
 def test_a_resumed_repair_does_not_restart_the_pod_again() -> None:
     cluster = build(CONTAINER, SHORT_OF_A_GPU)
     planned = verdict(cluster)

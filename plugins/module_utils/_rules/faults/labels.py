@@ -35,8 +35,9 @@ MODE_MISSPELT = rule(
 )
 MODE_NOT_APPLIED = rule(
     "mode-not-applied",
-    "The operator has not turned the node's mode into gpu.deploy labels. It is not running, or fails to reconcile.",
-    "Read the gpu-operator pod's log and the ClusterPolicy's conditions, and repair the operator.",
+    "The node's gpu.deploy labels are not those of its mode. The operator is not running or fails to reconcile, or "
+    "another mode's label was set by hand, which does not wake it.",
+    "Remove any label of another mode. Else read the gpu-operator pod's log and the ClusterPolicy's conditions.",
 )
 LABEL_EMPTY = rule(
     "operand-label-empty",
@@ -44,6 +45,12 @@ LABEL_EMPTY = rule(
     "the operator does not put an empty or deleted one right by itself.",
     "Set the label to true, or run repair.yml.",
     cure=Cure.UNPAUSE,
+)
+PLUGIN_CONFIG_UNKNOWN = rule(
+    "plugin-config-unknown",
+    "The node's label names sharing settings that the device plugin's ConfigMap does not have. The plugin keeps its "
+    "former settings until its pod is replaced, and then does not start.",
+    f"Set {names.PLUGIN_CONFIG} to one of the ConfigMap's keys, or add this key to it.",
 )
 STALE_LABELS = rule(
     "stale-labels",
@@ -116,12 +123,23 @@ def labels_not_set(case: Case) -> Iterator[Finding]:
     others = (each for each in Operand if each not in own and each is not Operand.MIG_MANAGER)
     foreign = [each.label for each in others if case.labels.get(each.label) == names.ON]
     if case.broken and (foreign or case.labels.get(names.PRESENT) != names.ON):
-        if _operator_had_time(case) and (_absent(case) or switched_off):
+        intruder = any(label in pod.node_selector for pod in case.view.operand_pods for label in foreign)
+        if _operator_had_time(case) and (_absent(case) or switched_off or intruder):
             summary = f"Its operand labels do not follow {'gpu.deploy.operands' if switched_off else 'its mode'}"
             yield case.finding(MODE_NOT_APPLIED, summary, case.shown(names.MODE, *foreign, *_absent(case)))
     elif unset := unset_labels(case):
         operands = ", ".join(label.removeprefix(names.DEPLOY_PREFIX) for label in unset)
         yield case.finding(LABEL_EMPTY, f"No label asks for {operands}", case.shown(*unset))
+
+
+@root_cause(Stage.LABELS)
+def plugin_config_unknown(case: Case) -> Iterator[Finding]:
+    asked, name = case.labels.get(names.PLUGIN_CONFIG), case.policy.get("devicePlugin", "config", "name")
+    keys = case.snapshot.configmaps.get(name)
+    if case.view.mode is Mode.CONTAINER and asked and keys and asked not in keys:
+        summary = f"Its device plugin settings {asked} do not exist{nearest(asked, keys)}"
+        evidence = [*case.shown(names.PLUGIN_CONFIG), f"ConfigMap {name} has {', '.join(sorted(keys))}"]
+        yield case.finding(PLUGIN_CONFIG_UNKNOWN, summary, evidence)
 
 
 def unset_labels(case: Case) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..._evidence.masking import mask
 from ..._model import names
@@ -11,6 +12,7 @@ from ..._model.objects import epoch
 
 MOST_LINES = 4
 LONGEST_LINE = 400
+LONGEST_GIST = 120
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
@@ -31,11 +33,18 @@ _NOISE = re.compile(
     r"|No pre-installed driver detected|^\++ |^make(?:\[\d+\])?: \*\*\*|\b(?:0|no|without) (?:errors?|failures?)\b"
     r"|fail-?on-?init-?error"
 )
+_LINE_HEAD = re.compile(r'^(?:level=\w+ msg="?|[IWEF]\d{4} [^\]]*\] )')
 _ATTEMPT = re.compile(r"Updating to (?:vGPU|MIG) config: ?([^\s\"]*)")
 
 
 def lines_of(log: str) -> list[str]:
-    return [line.strip() for line in _COLOUR.sub("", log).splitlines() if line.strip()]
+    return [line.strip() for line in _masked(log).splitlines() if line.strip()]
+
+
+@lru_cache(maxsize=32)  # Many checks read the same few logs of a node.
+def _masked(log: str) -> str:
+    """Whole, as in a bundle: no single line of a private key shows what it is."""
+    return mask(_COLOUR.sub("", log))
 
 
 def quote(line: str) -> str:
@@ -61,6 +70,15 @@ def decisive_lines(lines: list[str]) -> list[str]:
     chosen = list(dict.fromkeys([first, *ranked]))[:MOST_LINES]
     # A container's last words count even if they sound harmless.
     return [quote(text) for _, text in sorted({distinct[-1], *((index, text) for _, index, text in chosen)})]
+
+
+def with_gist(summary: str, lines: list[str]) -> str:
+    """Add the worst of these lines. Findings are grouped by summary, and two unknown faults are not one cause."""
+    ranked = [(rank, line) for line in lines if (rank := _rank(line)) is not None]
+    if not ranked:
+        return summary
+    gist = _LINE_HEAD.sub("", min(ranked, key=lambda each: each[0])[1]).rstrip('". ')
+    return f"{summary}: {gist if len(gist) <= LONGEST_GIST else gist[: LONGEST_GIST - 3] + '...'}"
 
 
 def _rank(line: str) -> int | None:

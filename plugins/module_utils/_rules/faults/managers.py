@@ -18,7 +18,7 @@ from ..cures import Cure
 from ..registry import Finding, rule
 from .case import DRIVER_BUILD, STEP, Case
 from .checks import Stage, root_cause
-from .logs import Attempt
+from .logs import Attempt, with_gist
 from .pauses import applying, driver_manager_busy
 from .signatures import VFS_MISSING
 
@@ -156,12 +156,15 @@ def vgpu_profile(case: Case) -> Iterator[Finding]:
     # A change of ours removes the label for a moment, to have the profile applied again.
     ours = case.view.entry.goal.vgpu_config if case.view.entry and names.VGPU_CONFIG not in case.labels else None
     state, name = case.labels.get(names.VGPU_STATE), str(ours or case.view.current_goal.vgpu_config)
-    if not case.broken and state != names.FAILED:
+    evidence = case.shown(names.VGPU_CONFIG, names.VGPU_STATE, *case.view.paused)
+    suspect = case.broken or state == names.FAILED
+    attempt = _last_attempt(case, Operand.VGPU_DEVICE_MANAGER, names.VGPU_STATE) if suspect else None
+    # Whatever the state label says: the profile may have been deleted since, and then fails at the next restart.
+    if name not in (_known_profiles(case) or [name]):
+        yield from filter(None, [_unknown_profile(case, name, attempt or Attempt("", []), evidence)])
         return
-    attempt = _last_attempt(case, Operand.VGPU_DEVICE_MANAGER, names.VGPU_STATE)
     if attempt is None:
         return
-    evidence = case.shown(names.VGPU_CONFIG, names.VGPU_STATE, *case.view.paused)
     failed_in_log = attempt.ended and attempt.profile == name and not attempt.succeeded
     if (conflict := attempt.says(_CONFLICT)) and not (attempt.succeeded and case.offers_match):
         evidence = [*conflict, *evidence, f"it offers {describe(case.node.offers)}"]
@@ -190,7 +193,8 @@ def _why_vgpu_failed(case: Case, name: str, attempt: Attempt, evidence: list[str
     if not attempt.lines and racy and case.view.paused and _started_together(case):
         evidence.append("the device manager's log is empty or could not be read")
         return case.finding(VF_RACE, f"{name} failed just after the vGPU manager started", evidence, guess=True)
-    return case.finding(VGPU_FAILED, f"Applying the vGPU profile {name} failed", attempt.errors + evidence)
+    summary = with_gist(f"Applying the vGPU profile {name} failed", attempt.errors)
+    return case.finding(VGPU_FAILED, summary, attempt.errors + evidence)
 
 
 def _started_together(case: Case) -> bool:
@@ -224,7 +228,8 @@ def mig_profile(case: Case) -> Iterator[Finding]:
     attempt = _last_attempt(case, Operand.MIG_MANAGER, names.MIG_STATE)
     evidence = case.shown(names.MIG_CONFIG, names.MIG_STATE, *case.view.paused)
     if attempt and state == names.FAILED:
-        failed = case.finding(MIG_FAILED, f"Applying the MIG profile {name} failed", attempt.errors + evidence)
+        summary = with_gist(f"Applying the MIG profile {name} failed", attempt.errors)
+        failed = case.finding(MIG_FAILED, summary, attempt.errors + evidence)
         yield _unknown_profile(case, name, attempt, evidence) or failed
     elif attempt and attempt.ended and not case.view.paused:
         yield case.finding(MIG_LOST, f"The change to {name} stays pending, but its manager is idle", evidence)

@@ -37,8 +37,8 @@ WRONG_COUNT = rule(
 )
 UNHEALTHY = rule(
     "gpu-marked-unhealthy",
-    "The driver reported a critical error (an Xid), and the device plugin withdrew the GPU.",
-    "Look the Xid up in NVIDIA's catalogue, then drain the node and reset the GPU or reboot.",
+    "The driver reported a critical error (an Xid) or failed a health check, and the device plugin withdrew the GPU.",
+    "Look any Xid up in NVIDIA's catalogue, then drain the node and reset the GPU or reboot.",
 )
 VGPUS_DESTROYED = rule(
     "vgpus-lost-at-restart",
@@ -93,7 +93,7 @@ def wrong_offers(case: Case) -> Iterator[Finding]:
     evidence = [*case.shown(names.MODE, *profile), f"{plugin.name} is Ready"]
     if case.node.offers and view.offered_mode is not view.mode:
         yield case.finding(WRONG_MODE, summary, evidence)
-    elif errors := [quote(line) for line in log if re.search(r"XidCriticalError|marked unhealthy", line)]:
+    elif errors := [quote(line) for line in log if re.search(r"XidCriticalError: Xid=|marked unhealthy", line)]:
         yield case.finding(UNHEALTHY, summary, errors[-2:])
     elif view.mode is Mode.VGPU and _other_types_offered(case):
         yield case.finding(VGPU_LOST, summary, evidence, guess=True)
@@ -170,4 +170,5 @@ def unexplained(case: Case) -> Iterator[Finding]:
     else:
         first = [line for step in waiting[:1] for line in decisive_lines(case.log(step.pod, step.container))]
         state = [quote(step.state) for step in waiting[:1]]
-        yield case.finding(STARTING, f"It is on its way to {goal}", [*state, *first] or gaps)
+        events = [line for step in waiting[:1] for line in case.warnings_about(step.pod.name)]
+        yield case.finding(STARTING, f"It is on its way to {goal}", [*state, *events, *first] or gaps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from ..registry import Finding, rule
 from . import signatures
 from .case import DRIVER_BUILD, REACTION, STEP, Case
 from .checks import Stage, root_cause
-from .logs import decisive_lines, quote
+from .logs import decisive_lines, quote, with_gist
+from .pauses import applying
 
 FAILING = rule(
     "operand-failing",
@@ -37,6 +39,11 @@ TAINTED = rule(
     "operand-not-tolerated",
     "The node has a taint that the operand's DaemonSet does not tolerate, so it gets no pod.",
     "Remove the taint, or add it to daemonsets.tolerations in the ClusterPolicy.",
+)
+NOT_MOUNTED = rule(
+    "operand-volume-missing",
+    "The operand's pod mounts a Secret or ConfigMap that does not exist, so none of its containers can start.",
+    "Create it in the operator's namespace, or correct its name in the ClusterPolicy.",
 )
 NOT_LEAVING = rule(
     "operand-not-terminating",
@@ -78,6 +85,7 @@ _DRIVER_CHECKS = (names.DRIVER_VALIDATION, names.VGPU_MANAGER_VALIDATION)
 _RETRY_BY_CRASHING = (names.TOOLKIT_VALIDATION, names.VFIO_VALIDATION)
 _CRASHES_OF_A_START, _RETRY_SECONDS = 5, 120
 _KILLED_BY_REBOOT = 255
+_NO_SUCH_VOLUME = re.compile(r'MountVolume.* (secret|configmap) "([^"]+)" not found')
 
 
 class Step(NamedTuple):
@@ -117,10 +125,20 @@ def steps(case: Case) -> list[Step]:
     for pod in case.view.operand_pods:
         operand = case.view.operand_of(pod)
         flapping = (each for each in pod.containers if not each.init and _flaps(case, each))
-        container = next(flapping, None) if pod.ready else pod.blocker
+        container = next(flapping, None) if pod.ready else _blocker(pod)
         if operand and operand in order and container and not pod.deleting:
             found.append(Step(operand, pod, container))
     return sorted(found, key=position)
+
+
+def _blocker(pod: Pod) -> Container | None:
+    """After a reboot the init containers run again, while those behind them still show how they ended."""
+    unfinished = (each for each in pod.containers if each.init and not (each.completed or each.ready))
+    return next(unfinished, pod.blocker) if pod.blocker and _rebooted(pod.blocker) else pod.blocker
+
+
+def _rebooted(container: Container) -> bool:
+    return container.exit_code == _KILLED_BY_REBOOT and container.reason == "Unknown"
 
 
 def _flaps(case: Case, container: Container) -> bool:
@@ -161,9 +179,10 @@ def first_failure(case: Case) -> Iterator[Finding]:
     found = [] if waiting and _has_failed(case, waiting[0]) else absent
     found = found or [each for step in waiting[:1] for each in _judge(case, step)] or absent
     yield from found[:1]
-    unrelated = [step for step in waiting[1:] if step.container.cannot_start]
-    if unrelated and not found:
-        yield from _judge(case, unrelated[0])
+    if not found:
+        unrelated = [step for step in waiting[1:] if step.container.cannot_start]
+        unmounted = (_unmounted(case, step, case.warnings_about(step.pod.name)) for step in waiting[1:])
+        yield from [*(each for step in unrelated for each in _judge(case, step)), *filter(None, unmounted)][:1]
 
 
 def _absent(case: Case) -> Iterator[Finding]:
@@ -200,7 +219,7 @@ def _has_failed(case: Case, step: Step) -> bool:
     container = step.container
     if step.container.cannot_start:
         return True
-    if not (container.failing or _flaps(case, container)):
+    if _rebooted(container) or not (container.failing or _flaps(case, container)):
         return False
     if container.name in _RETRY_BY_CRASHING and container.restarts < _CRASHES_OF_A_START:
         return case.waited(_RETRY_SECONDS, *case.last_progress)
@@ -211,10 +230,20 @@ def _has_failed(case: Case, step: Step) -> bool:
 
 def _is_overdue(case: Case, step: Step) -> bool:
     if step.pod is case.owner:
-        return case.waited(DRIVER_BUILD, step.container.started or step.pod.created)
+        return case.waited(DRIVER_BUILD, step.container.started, step.pod.created, case.node.ready_changed)
+    if _waits_for_vgpus_in_vain(case, step):
+        return case.waited(REACTION, *case.last_progress)
     # The vGPU manager has no probe, so it is ready while it still builds the driver.
     building = step.container.name == names.VGPU_MANAGER_VALIDATION and case.owner and not _vgpu_manager_done(case)
     return case.waited(DRIVER_BUILD if building else STEP, *case.last_progress)
+
+
+def _waits_for_vgpus_in_vain(case: Case, step: Step) -> bool:
+    """The validator looks every 5 s, and a device manager that has reported success will make no more."""
+    manager = case.view.pod_of(Operand.VGPU_DEVICE_MANAGER)
+    looks = step.container.name == names.VGPU_DEVICES_VALIDATION and step.container.running and not step.only_waits
+    done = case.labels.get(names.VGPU_STATE) == names.SUCCESS and manager is not None and manager.ready
+    return looks and done and not applying(case, Operand.VGPU_DEVICE_MANAGER, names.VGPU_STATE)
 
 
 def _vgpu_manager_done(case: Case) -> bool:
@@ -228,20 +257,35 @@ def _judge(case: Case, step: Step) -> Iterator[Finding]:
     # A container that runs again has left its former runs behind.
     lines = [line for _, log in sources for line in log] if conclusive else case.log(step.pod, step.container)
     subject = f"{step.operand} ({step.container.name})"
-    if known := _known_wait(case, step, lines, conclusive=conclusive):
+    # Events are kept for an hour. Those about a pull or a sandbox say nothing of a container that has run since.
+    current = state if step.container.cannot_start or not _has_run(step.container) else state[:1]
+    if known := _known_wait(case, step, lines, conclusive=conclusive) or _unmounted(case, step, state):
         yield known
-    elif match := signatures.recognise([*state, *lines] if conclusive else lines, failed=conclusive):
+    elif match := signatures.recognise([*current, *lines] if conclusive else lines, failed=conclusive):
         row, line = match
         held = _holders(case) if row.rule in (signatures.DRIVER_IN_USE, signatures.EVICTION_BLOCKED) else []
         image = [f"image {step.container.image}"] if step.container.cannot_start else []
-        yield case.finding(row.rule, f"{subject} fails: {row.summary}", [state[0], quote(line), *image, *held])
+        # The known line may be only a symptom, so the log's other alarms go with it.
+        evidence = [state[0], quote(line), *image, *held, *decisive_lines(lines)]
+        yield case.finding(row.rule, f"{subject} fails: {row.summary}", evidence)
     elif conclusive:
         quoted = [f"{name}: {line}" for name, log in sources for line in decisive_lines(log)]
         evidence = [*state, *(quoted or ["its log is empty or could not be read"])]
         if failed:
-            yield case.finding(FAILING, f"{subject} fails", evidence)
+            yield case.finding(FAILING, with_gist(f"{subject} fails", decisive_lines(lines)), evidence)
         else:
             yield _explain_wait(case, step, evidence) or case.finding(HANGING, f"{subject} is stuck", evidence)
+
+
+def _has_run(container: Container) -> bool:
+    return container.state != "waiting" or container.reason == "CrashLoopBackOff"
+
+
+def _unmounted(case: Case, step: Step, state: list[str]) -> Finding | None:
+    missing = next(filter(None, map(_NO_SUCH_VOLUME.search, reversed(state))), None)
+    if not missing or any(map(_has_run, step.pod.containers)) or missing[2] in case.snapshot.configmaps:
+        return None
+    return case.finding(NOT_MOUNTED, f"{step.operand} cannot start: there is no {missing[1]} {missing[2]}", state)
 
 
 def _sources(case: Case, step: Step) -> list[tuple[str, list[str]]]:
@@ -277,6 +321,9 @@ def _explain_wait(case: Case, step: Step, evidence: list[str]) -> Finding | None
     validator = case.view.pod_of(Operand.VALIDATOR if case.view.mode is Mode.CONTAINER else Operand.SANDBOX_VALIDATOR)
     if step.only_waits and step.container.running and validator and validator.ready:
         return case.finding(MARKERS_LOST, f"{step.operand} waits for a validator that has finished", evidence)
+    if _waits_for_vgpus_in_vain(case, step):
+        summary = "Its profile was applied, but the validator finds no vGPU"
+        return case.finding(signatures.NO_VGPUS, summary, evidence + case.shown(names.VGPU_CONFIG, names.VGPU_STATE))
     if step.container.name in _DRIVER_CHECKS and step.container.running and case.owner is None:
         label = names.GPU_OWNER[case.view.mode].label
         return case.finding(

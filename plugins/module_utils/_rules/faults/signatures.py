@@ -108,6 +108,24 @@ _row(
     "NVIDIA's driver cannot load while the nouveau module is bound to the GPU.",
     "Blacklist nouveau on the host, rebuild the initramfs and reboot.",
 )
+# A failed fallback to yum, and a repository that is out of reach, both end in a complaint about the headers.
+_row(
+    "driver-toolkit-image-missing",
+    r"imagetag missing|istag/driver-toolkit.* missing|broken driver toolkit",
+    "OpenShift has no working Driver Toolkit image for the node",
+    "The driver-toolkit ImageStream has no tag for the node's RHCOS build, or the image is for another kernel. The "
+    "build then falls back to yum, which needs an entitlement.",
+    "Add or correct the tag in the driver-toolkit ImageStream in the openshift namespace.",
+    waiting=True,
+)
+_row(
+    "package-repositories-unreachable",
+    r"Failed to update package cache|failed to reach RHEL package repositories|failed to update the dnf metadata cache"
+    r"|entitlement may be improperly deployed",
+    "the packages for building the driver cannot be fetched",
+    "The driver container cannot reach its package repositories, or may not use them.",
+    "Give it a proxy (driver.env), a mirror (driver.repoConfig) or a RHEL entitlement, or use a precompiled driver.",
+)
 _row(
     "kernel-headers-missing",
     r"Could not resolve Linux kernel version|Unable to locate package linux-(headers|modules|image)"
@@ -117,15 +135,6 @@ _row(
     "Update the node's kernel, give the container a repository that has them (driver.repoConfig), or use a "
     "precompiled driver.",
     guess=True,
-)
-_row(
-    "driver-toolkit-image-missing",
-    r"driver.toolkit.*(image.*missing|tag.*(missing|not found))"
-    r"|RHCOS_IMAGE_MISSING=true|using entitlement-based fallback",
-    "OpenShift has no Driver Toolkit image for the node",
-    "The driver-toolkit ImageStream has no tag for the node's RHCOS build, so the build falls back to yum.",
-    "Add the tag to the driver-toolkit ImageStream in the openshift namespace.",
-    waiting=True,
 )
 _row(
     "secure-boot-rejects-driver",
@@ -156,6 +165,7 @@ _row(
     "it cannot set the firmware path",
     "Operator 24.3.0 does not give the vGPU manager the mounts that GSP firmware needs.",
     "Upgrade the operator.",
+    waiting=True,
 )
 _row(
     "gsp-firmware-not-loaded",
@@ -203,7 +213,7 @@ _row(
     waiting=True,
     guess=True,
 )
-_row(
+NO_VGPUS = _row(
     "vgpu-devices-missing",
     r"No vGPU devices found",
     "there are no vGPUs",
@@ -239,6 +249,13 @@ _row(
     waiting=True,
     guess=True,
     cure=Cure.RESTART_VALIDATOR,
+)
+_row(
+    "mig-layout-rejected",
+    r"invalid MIG configuration|must be configured with the same migEnabled value",
+    "the GPUs' MIG layout does not fit the MIG strategy",
+    "Under the strategy single, the device plugin starts only if every GPU is cut into slices of one size.",
+    "Set mig.strategy to mixed, or apply a profile with one size of slice to every GPU.",
 )
 _row(
     "nvml-unavailable",

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from ..._model import names
-from ..._model.devices import MIG_PREFIX, WHOLE_GPU, devices_in
+from ..._model.devices import MIG_PREFIX, WHOLE_GPU, Counts, devices_in, may_be_gpu, mode_of
 from ..._model.names import Mode
-from ..._model.objects import Raw, dig
+from ..._model.objects import Raw, dig, image_tag
 from ..._model.snapshot import Snapshot
 from ..._plan.values import nearest
+from ..._upgrade.matrix import Span, load_matrix
 from ..registry import Finding, Severity, rule
 from .case import Case
 from .checks import cluster_check, node_check
@@ -24,7 +26,7 @@ NOT_OFFERED = rule(
 )
 NOT_PERMITTED = rule(
     "vm-device-not-permitted",
-    "KubeVirt starts no VM whose device is missing from permittedHostDevices, once that list has any entry.",
+    "KubeVirt starts no VM whose device is missing from permittedHostDevices, once that is set.",
     "Add the resource to the KubeVirt or HyperConverged resource, as the kubevirt_devices module does, and remove any "
     "legacy kubevirt-config ConfigMap that overrides it.",
 )
@@ -43,13 +45,12 @@ MDEV_HANDLING = rule(
 )
 MIXED_MIG_BUG = rule(
     "driver-mixed-mig-bug",
-    "Drivers 570.124.06 to 570.158.01 leave GPU pods pending on a node that has both MIG slices and whole GPUs.",
-    "Move to a driver outside that range, such as 570.86.15.",
+    "Some drivers leave GPU pods pending on a node that has both MIG slices and whole GPUs.",
+    "Move to a driver outside the affected range, with upgrade_driver.yml.",
     Severity.WARNING,
 )
 
 MOST_NAMED = 5
-_MIXED_MIG_DRIVERS = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
 
 
 @cluster_check
@@ -61,10 +62,11 @@ def device_not_offered(snapshot: Snapshot, cases: Sequence[Case]) -> Iterator[Fi
         for resource, count in node.offers.items():
             most[resource] = max(most[resource], count)
     stranded = defaultdict(list)
-    for pod in snapshot.pods.get("", {}).values():
-        for resource, count in () if pod.finished or pod.deleting else pod.requests.items():
-            if count > most.get(resource, 0):
-                stranded[resource].append(f"{pod.title} asks for {count}")
+    aliases = {name for node in snapshot.nodes.values() for name in node.unfamiliar}
+    for title, requests in _unplaced(snapshot).items():
+        for resource, count in requests.items():
+            if count > most.get(resource, 0) and resource not in aliases:
+                stranded[resource].append(f"{title} asks for {count}" if mode_of(resource) else title)
     for resource, askers in sorted(stranded.items()):
         if resource in most:
             summary = f"No node offers more than {most[resource]} of {resource}"
@@ -74,10 +76,30 @@ def device_not_offered(snapshot: Snapshot, cases: Sequence[Case]) -> Iterator[Fi
         yield NOT_OFFERED.finding(summary, evidence=sorted(askers)[:MOST_NAMED] + more)
 
 
+def _unplaced(snapshot: Snapshot) -> dict[str, Counts]:
+    """What each workload that has no node yet asks for. A VM may have no pod, or one that the account cannot see."""
+    wanted: dict[str, Counts] = {}
+    for vmi in snapshot.objects.get("virtualmachineinstances", ()):
+        if not dig(vmi, "status", "nodeName") and dig(vmi, "status", "phase") not in ("Succeeded", "Failed"):
+            devices = dig(vmi, "spec", "domain", "devices")
+            asked = (
+                each.get("deviceName", "") for kind in ("gpus", "hostDevices") for each in dig(devices, kind) or ()
+            )
+            wanted[_title(vmi)] = Counter(name for name in asked if mode_of(name) or may_be_gpu(name))
+    for pod in snapshot.pods.get("", {}).values():
+        if not (pod.finished or pod.deleting):
+            wanted[pod.title] = dict.fromkeys(pod.unfamiliar, 1) | dict(pod.requests)
+    return wanted
+
+
+def _title(vmi: Raw) -> str:
+    return f"VM {dig(vmi, 'metadata', 'namespace')}/{vmi['metadata']['name']}"
+
+
 @cluster_check
 def vm_refused(snapshot: Snapshot, cases: Sequence[Case]) -> Iterator[Finding]:
     for vmi in snapshot.objects.get("virtualmachineinstances", ()):
-        title = f"VM {dig(vmi, 'metadata', 'namespace')}/{vmi['metadata']['name']}"
+        title = _title(vmi)
         for condition in dig(vmi, "status", "conditions") or ():
             message = condition.get("message") or ""
             if "is not permitted in" in message and names.NVIDIA in message:
@@ -109,6 +131,13 @@ def mixed_mig_bug(case: Case) -> Iterator[Finding]:
     devices = devices_in(case.node.offers)
     if WHOLE_GPU in devices and any(name.startswith(MIG_PREFIX) for name in devices):
         image = case.owner.main.image if case.owner and case.owner.main else ""
-        for version in _MIXED_MIG_DRIVERS:
-            if version in image or version == case.labels.get(names.DRIVER_VERSION):
-                yield case.finding(MIXED_MIG_BUG, f"It mixes MIG and whole GPUs on driver {version}", sorted(devices))
+        version = case.labels.get(names.DRIVER_VERSION) or image_tag(image).partition("-")[0]
+        for drivers in _bad_with_mixed_mig():
+            if version in drivers:
+                evidence = [*sorted(devices), f"affected drivers: {drivers}"]
+                yield case.finding(MIXED_MIG_BUG, f"It mixes MIG and whole GPUs on driver {version}", evidence)
+
+
+@cache
+def _bad_with_mixed_mig() -> list[Span]:
+    return [each.driver for each in load_matrix().known_bad if each.mixed_mig and each.driver]
