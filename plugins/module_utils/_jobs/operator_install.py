@@ -23,8 +23,8 @@ from .._upgrade.proposal import targets_of
 from .._upgrade.request import ChartRequest, Request
 from .context import Context
 from .session import writing
-from .upgrade_helm import HelmInstaller, kubernetes_version, release_name
-from .upgrade_site import Site
+from .upgrading.helm import HelmInstaller, kubernetes_version, release_name
+from .upgrading.site import Site
 
 # The operands are privileged pods.
 _NAMESPACE_LABELS = {"pod-security.kubernetes.io/enforce": "privileged"}

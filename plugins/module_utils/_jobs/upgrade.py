@@ -36,11 +36,11 @@ from .context import Context
 from .operator_install import install, is_absent
 from .rollout import needs_of, read_for_change
 from .session import now, writing
-from .upgrade_conductor import Conductor, describe_upgrade, is_complete
-from .upgrade_config import Installer
-from .upgrade_helm import HelmInstaller
-from .upgrade_olm import OlmInstaller
-from .upgrade_site import Site
+from .upgrading.conductor import Conductor, describe_upgrade, is_complete
+from .upgrading.config import Installer
+from .upgrading.helm import HelmInstaller
+from .upgrading.olm import OlmInstaller
+from .upgrading.site import Site
 
 
 def upgrade_driver(context: Context) -> None:

@@ -6,25 +6,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from .._io import resources
-from .._io.charts import Chart
-from .._io.helm import Helm
-from .._io.helm_releases import Releases
-from .._io.permissions import Need
-from .._model import names
-from .._model.names import Operand
-from .._model.objects import Raw, dig
-from .._model.operator import operator_deployments
-from .._model.snapshot import Snapshot
-from .._rules.registry import FleetError
-from .._upgrade import chart
-from .._upgrade.failures import HELM_BUSY, HELM_FAILED, NO_INSTALLER, UpgradeError
-from .._upgrade.proposal import Proposal, made_by_helm
-from .._upgrade.record import Edit, HelmMove, Upgrade
-from .._upgrade.request import ChartRequest
-from .._upgrade.sources import DRIVERS, edit_for, sources_of
-from .context import Context
-from .upgrade_site import Site
+from ..._io import resources
+from ..._io.charts import Chart
+from ..._io.helm import Helm
+from ..._io.helm_releases import Releases
+from ..._io.permissions import Need
+from ..._model import names
+from ..._model.names import Operand
+from ..._model.objects import Raw, dig
+from ..._model.operator import operator_deployments
+from ..._model.snapshot import Snapshot
+from ..._rules.registry import FleetError
+from ..._upgrade import chart
+from ..._upgrade.failures import HELM_BUSY, HELM_FAILED, NO_INSTALLER, UpgradeError
+from ..._upgrade.proposal import Proposal, made_by_helm
+from ..._upgrade.record import Edit, HelmMove, Upgrade
+from ..._upgrade.request import ChartRequest
+from ..._upgrade.sources import DRIVERS, edit_for, sources_of
+from ..context import Context
+from .site import Site
 
 
 def release_name(snapshot: Snapshot) -> str | None:

@@ -6,27 +6,27 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .._io.errors import ApiError
-from .._io.revisions import read_revisions
-from .._machine.actions import WriteJournal
-from .._machine.rollout import Rollout, Run
-from .._model.devices import describe
-from .._model.names import Mode, Operand
-from .._model.revisions import outdated_pods
-from .._model.snapshot import Snapshot
-from .._model.view import NodeView, gpu_nodes
-from .._plan.groups import UNFINISHED, Group
-from .._plan.result import Outcome, Result
-from .._plan.settings import OnFailure, Settings
-from .._rules.failures import HELD
-from .._rules.registry import FleetError, errors_in
-from .._upgrade import nodes
-from .._upgrade.failures import DEVICES_LOST, INCOMPLETE, ROLLED_BACK, UpgradeError
-from .._upgrade.record import Upgrade, open_upgrade
-from .context import Context
-from .rollout import managing, roll, see_to_vms
-from .upgrade_config import Installer, configure, let_go, raise_if_reverted
-from .upgrade_site import Site
+from ..._io.errors import ApiError
+from ..._io.revisions import read_revisions
+from ..._machine.actions import WriteJournal
+from ..._machine.rollout import Rollout, Run
+from ..._model.devices import describe
+from ..._model.names import Mode, Operand
+from ..._model.revisions import outdated_pods
+from ..._model.snapshot import Snapshot
+from ..._model.view import NodeView, gpu_nodes
+from ..._plan.groups import UNFINISHED, Group
+from ..._plan.result import Outcome, Result
+from ..._plan.settings import OnFailure, Settings
+from ..._rules.failures import HELD
+from ..._rules.registry import FleetError, errors_in
+from ..._upgrade import nodes
+from ..._upgrade.failures import DEVICES_LOST, INCOMPLETE, ROLLED_BACK, UpgradeError
+from ..._upgrade.record import Upgrade, open_upgrade
+from ..context import Context
+from ..rollout import managing, roll, see_to_vms
+from .config import Installer, configure, let_go, raise_if_reverted
+from .site import Site
 
 # A new operator can rewrite a DaemonSet late, and so outdate pods that were just replaced.
 _MOST_PASSES = 3

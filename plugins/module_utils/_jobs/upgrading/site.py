@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from .._io import resources
-from .._io.client import Cluster
-from .._io.revisions import read_revisions
-from .._model import names
-from .._model.objects import Raw, dig
-from .._model.operator import active_policy, find_operator, is_operator, operator_deployments
-from .._upgrade.failures import NOT_TAKEN_UP, UpgradeError
-from .._upgrade.record import Source
-from .._upgrade.sources import unwritten
-from .session import Session, now
+from ..._io import resources
+from ..._io.client import Cluster
+from ..._io.revisions import read_revisions
+from ..._model import names
+from ..._model.objects import Raw, dig
+from ..._model.operator import active_policy, find_operator, is_operator, operator_deployments
+from ..._upgrade.failures import NOT_TAKEN_UP, UpgradeError
+from ..._upgrade.record import Source
+from ..._upgrade.sources import unwritten
+from ..session import Session, now
 
 _POLL_SECONDS = 0.5
 # Nothing says when an operator has made all its DaemonSets, so they must have been still for this long.

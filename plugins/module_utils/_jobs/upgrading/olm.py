@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._io import resources
-from .._io.errors import ApiError
-from .._io.permissions import Need
-from .._model.names import Operand
-from .._model.objects import Raw, dig
-from .._model.snapshot import Snapshot
-from .._plan.settings import Settings
-from .._upgrade.chart import combined
-from .._upgrade.failures import PLAN_HAS_OTHERS
-from .._upgrade.olm import Aim, Olm, Write, move_to
-from .._upgrade.proposal import Proposal
-from .._upgrade.record import Upgrade
-from .._upgrade.sources import edit_for, sources_of
-from .context import Context
-from .session import now
-from .upgrade_site import Site
+from ..._io import resources
+from ..._io.errors import ApiError
+from ..._io.permissions import Need
+from ..._model.names import Operand
+from ..._model.objects import Raw, dig
+from ..._model.snapshot import Snapshot
+from ..._plan.settings import Settings
+from ..._upgrade.chart import combined
+from ..._upgrade.failures import PLAN_HAS_OTHERS
+from ..._upgrade.olm import Aim, Olm, Write, move_to
+from ..._upgrade.proposal import Proposal
+from ..._upgrade.record import Upgrade
+from ..._upgrade.sources import edit_for, sources_of
+from ..context import Context
+from ..session import now
+from .site import Site
 
 _KINDS = (resources.SUBSCRIPTIONS, resources.CSVS, resources.INSTALL_PLANS)
 # How long OLM gets to replace a plan for another release with one for ours: seconds, or this share of the timeout.

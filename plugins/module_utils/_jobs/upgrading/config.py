@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Protocol
 
-from .._io import resources
-from .._io.permissions import Need
-from .._model.objects import Raw, dig
-from .._model.snapshot import Snapshot
-from .._model.view import gpu_nodes
-from .._rules.failures import REVERTED
-from .._rules.owners import gitops_owner
-from .._upgrade import controller, nodes
-from .._upgrade.failures import UpgradeError
-from .._upgrade.proposal import ON_DELETE, Proposal, needs_on_delete, strategy_of
-from .._upgrade.record import Upgrade
-from .._upgrade.sources import object_of, unrendered, unwritten
-from .upgrade_site import Site
+from ..._io import resources
+from ..._io.permissions import Need
+from ..._model.objects import Raw, dig
+from ..._model.snapshot import Snapshot
+from ..._model.view import gpu_nodes
+from ..._rules.failures import REVERTED
+from ..._rules.owners import gitops_owner
+from ..._upgrade import controller, nodes
+from ..._upgrade.failures import UpgradeError
+from ..._upgrade.proposal import ON_DELETE, Proposal, needs_on_delete, strategy_of
+from ..._upgrade.record import Upgrade
+from ..._upgrade.sources import object_of, unrendered, unwritten
+from .site import Site
 
 _JUDGING_SECONDS = 30.0
 
