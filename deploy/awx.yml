@@ -105,11 +105,17 @@ gpufleet_template: &template
   credentials: ["{{ gpufleet_credential }}"]
   project: gpufleet
   execution_environment: gpufleet
-  job_type: run
   diff_mode: true
-  ask_job_type_on_launch: true
   ask_limit_on_launch: true
+
+gpufleet_surveyed: &surveyed
+  <<: *template
+  job_type: run
+  ask_job_type_on_launch: true
   survey_enabled: true
+
+gpufleet_saves_evidence: &saves_evidence
+  <<: *surveyed
   extra_vars:
     gpu_bundle: "{{ gpufleet_evidence }}"
 
@@ -125,24 +131,23 @@ controller_projects:
     wait: true
 
 controller_templates:
-  - <<: *template
+  - <<: *surveyed
     name: GPU status
     playbook: playbooks/status.yml
     survey_spec: *look
-    extra_vars: {}
 
-  - <<: *template
+  # Given gpu_bundle, it would read that instead of the cluster.
+  - <<: *surveyed
     name: GPU diagnose
     playbook: playbooks/diagnose.yml
     survey_spec: *look
-    extra_vars: {}  # Given gpu_bundle, it would read that instead of the cluster.
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU gather evidence
     playbook: playbooks/gather.yml
     survey_spec: *look
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU switch to vGPU
     playbook: playbooks/switch_to_vgpu.yml
     survey_spec:
@@ -150,7 +155,7 @@ controller_templates:
       description: Give nodes or a selector.
       spec: [*nodes, *selector, *vgpu_config, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU switch to passthrough
     playbook: playbooks/switch_to_passthrough.yml
     survey_spec:
@@ -158,7 +163,7 @@ controller_templates:
       description: Give nodes or a selector.
       spec: [*nodes, *selector, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU switch to container
     playbook: playbooks/switch_to_container.yml
     survey_spec:
@@ -166,12 +171,12 @@ controller_templates:
       description: Give nodes or a selector.
       spec: [*nodes, *selector, *mig_config, *max_unavailable, *workloads, *stop_vms, *on_failure, *deadline, *accept]
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU apply fleet
     playbook: playbooks/apply_fleet.yml
     survey_spec: *fleet
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU repair
     playbook: playbooks/repair.yml
     survey_spec:
@@ -179,7 +184,7 @@ controller_templates:
       description: With no nodes and no selector, every GPU node is taken.
       spec: [*nodes, *selector, *max_unavailable, *workloads, *stop_vms, *deadline, *accept]
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU roll back
     playbook: playbooks/rollback.yml
     survey_spec:
@@ -187,7 +192,7 @@ controller_templates:
       description: With no nodes and no selector, every unfinished change is undone.
       spec: [*nodes, *selector, *max_unavailable, *workloads, *stop_vms, *accept]
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU upgrade driver
     playbook: playbooks/upgrade_driver.yml
     survey_spec:
@@ -210,7 +215,7 @@ controller_templates:
         - *deadline
         - *accept
 
-  - <<: *template
+  - <<: *saves_evidence
     name: GPU upgrade operator
     playbook: playbooks/upgrade_operator.yml
     survey_spec:
@@ -233,14 +238,11 @@ controller_templates:
     name: GPU preview fleet
     playbook: playbooks/apply_fleet.yml
     job_type: check
-    ask_job_type_on_launch: false
-    survey_enabled: false
 
   - <<: *template
     name: GPU apply approved plan
     playbook: playbooks/apply_fleet.yml
-    ask_job_type_on_launch: false
-    survey_enabled: false
+    job_type: run
     extra_vars:
       gpu_bundle: "{{ gpufleet_evidence }}"
       # The job evaluates this, from the preview's artifact. Without a preview it fails.
@@ -251,8 +253,6 @@ controller_templates:
     name: GPU drift check
     playbook: playbooks/apply_fleet.yml
     job_type: check
-    ask_job_type_on_launch: false
-    survey_enabled: false
     extra_vars:
       gpu_fail_on: drift
 

@@ -21,7 +21,7 @@ TEMPLATES = {template["name"]: template for template in CONFIGURATION["controlle
 
 
 def questions(template):
-    return template["survey_spec"]["spec"] if template["survey_enabled"] else []
+    return template["survey_spec"]["spec"] if template.get("survey_enabled") else []
 
 
 def answers(template, **given):
@@ -51,7 +51,7 @@ def launch(name, lab, variables, *, evidence="", inventory=None, on_output=None,
         "K8S_AUTH_VERIFY_SSL": "True",
         "K8S_AUTH_SSL_CA_CERT": str(lab.ca_file),
     }
-    own = json.loads(json.dumps(template["extra_vars"]).replace("{{ gpufleet_evidence }}", str(evidence)))
+    own = json.loads(json.dumps(template.get("extra_vars", {})).replace("{{ gpufleet_evidence }}", str(evidence)))
     with tempfile.TemporaryDirectory() as private:
         runner = ansible_runner.run(
             private_data_dir=private,

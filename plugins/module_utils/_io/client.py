@@ -145,7 +145,9 @@ class Cluster:
     def request(self, method: str, path: str, action: str, body: Raw | None = None, **settings: Any) -> Raw:
         return _object_in(self._send(method, path, action, body=body, **settings))
 
-    def allowed(self, verb: str, resource: Resource, namespace: str = "", subresource: str = "", name: str = "") -> bool:
+    def allowed(
+        self, verb: str, resource: Resource, namespace: str = "", subresource: str = "", name: str = ""
+    ) -> bool:
         attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
         spec = {"resourceAttributes": attributes | {"namespace": namespace, "subresource": subresource, "name": name}}
         review = self.request("POST", self.path(ACCESS_REVIEWS), "check permissions", {"spec": spec})

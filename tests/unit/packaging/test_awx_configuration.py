@@ -31,7 +31,7 @@ def test_each_playbook_has_a_template_with_a_survey_and_shows_in_the_picker(play
 def test_a_template_sets_only_what_its_role_takes(template):
     options = options_of(template)
 
-    assert template["extra_vars"].keys() <= options.keys()
+    assert template.get("extra_vars", {}).keys() <= options.keys()
     for question in questions(template):
         option = options[question["variable"]]
         assert option["type"] == "raw", "An answer is a string, which may be empty."
