@@ -209,7 +209,7 @@ def test_an_unknown_crash_is_quoted_and_a_missing_permission_is_named(lab):
     crash = faults.CrashLoop("nvidia-driver-ctr", ["Unpacking", "ERROR: the flux capacitor is cold", "Bye"])
     lab.add_node(faults=[crash], settle=False)
     (finding,) = named(lab, {"gpu-1": "operand-failing"})["findings"]
-    assert finding["summary"] == "driver (nvidia-driver-ctr) fails"
+    assert finding["summary"] == "driver (nvidia-driver-ctr) fails: ERROR: the flux capacitor is cold"
     rule = {"apiGroups": ["", "nvidia.com"], "resources": ["nodes", "pods", "clusterpolicies"], "verbs": ["list"]}
     limited = run_job(diagnose, lab, kubeconfig=str(lab.kubeconfig_for([rule]).kubeconfig))
     assert limited["ok"]
