@@ -9,7 +9,17 @@ from functools import lru_cache
 
 from . import names
 from .catalog import CARDS
-from .devices import MIG_PREFIX, PASSTHROUGH_GPU, WHOLE_GPU, Counts, describe, devices_in, mode_of, same_device
+from .devices import (
+    MIG_PREFIX,
+    PASSTHROUGH_GPU,
+    SHARED_SUFFIX,
+    WHOLE_GPU,
+    Counts,
+    describe,
+    devices_in,
+    mode_of,
+    same_device,
+)
 from .hardware import Hardware
 from .journal import Goal
 from .names import Mode, Operand
@@ -153,7 +163,10 @@ def _config_text(snapshot: Snapshot, name: str, key: str) -> str:
 def _sharing(snapshot: Snapshot, node: Node) -> Sharing:
     config = (snapshot.policy.get("devicePlugin", "config") if snapshot.policy else None) or {}
     if not config.get("name"):
-        return _UNSHARED
+        # The plugin can also be configured behind the operator's back, and then only feature discovery tells.
+        replicas = node.labels.get(names.GPU_REPLICAS, "")
+        renamed = any(resource.endswith(SHARED_SUFFIX) for resource in node.offers)
+        return _shared_by(int(replicas), renamed) if replicas.isdecimal() and int(replicas) > 1 else _UNSHARED
     if config["name"] not in snapshot.configmaps:
         raise ProfileError(f"ConfigMap {config['name']} was not found")
     keys = list(snapshot.configmaps[config["name"]])
@@ -161,6 +174,11 @@ def _sharing(snapshot: Snapshot, node: Node) -> Sharing:
     fallback = "default" if "default" in keys else keys[0] if len(keys) == 1 else None
     key = node.labels.get(names.PLUGIN_CONFIG) or config.get("default") or fallback
     return sharing(_config_text(snapshot, config["name"], key)) if key else _UNSHARED
+
+
+@lru_cache(maxsize=16)
+def _shared_by(replicas: int, renamed: bool) -> Sharing:
+    return Sharing({WHOLE_GPU: replicas}, renamed)
 
 
 def _mig_strategy(snapshot: Snapshot) -> str:

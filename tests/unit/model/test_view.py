@@ -59,6 +59,15 @@ def test_without_a_node_feature_what_is_offered_now_is_the_least_to_expect():
     assert [count for count in (8, 12, 16, 24) if expected.met_by({"nvidia.com/NVIDIA_A2-2Q": count})] == [16, 24]
 
 
+def test_sharing_that_only_the_labels_show_is_counted():
+    cluster = cluster_with("container", "25b6")
+    cluster.offer("n", {"gpu": 4})
+    assert not cluster.view("n").working
+
+    cluster.label("n", {"gpu.replicas": "4"})
+    assert cluster.view("n").working
+
+
 def test_stale_labels_never_overrule_better_evidence():
     cluster = cluster_with("vm-passthrough")
     cluster.label("n", {"gpu.product": "Tesla-T4", "gpu.count": "4"})
