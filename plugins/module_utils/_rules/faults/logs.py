@@ -43,8 +43,9 @@ def lines_of(log: str) -> list[str]:
 
 @lru_cache(maxsize=32)  # Many checks read the same few logs of a node.
 def _masked(log: str) -> str:
-    """Whole, as in a bundle: no single line of a private key shows what it is."""
-    return mask(_COLOUR.sub("", log))
+    """No single line of a private key or of YAML shows what it is. Other lines are masked only if they are quoted."""
+    text = _COLOUR.sub("", log)
+    return mask(text) if any(sign in text for sign in ("PRIVATE KEY", "value:", ": |", ": >")) else text
 
 
 def quote(line: str) -> str:
