@@ -19,7 +19,7 @@ from .._upgrade import chart
 from .._upgrade.failures import UpgradeError
 from .._upgrade.matrix import Matrix
 from .._upgrade.preflight import preflight
-from .._upgrade.proposal import targets_of
+from .._upgrade.proposal import reported_with, targets_of
 from .._upgrade.request import ChartRequest, Request
 from .context import Context
 from .session import writing
@@ -30,12 +30,12 @@ from .upgrading.site import Site
 _NAMESPACE_LABELS = {"pod-security.kubernetes.io/enforce": "privileged"}
 
 
-def is_absent(context: Context, snapshot: Snapshot) -> bool:
+def is_absent(context: Context, snapshot: Snapshot, request: Request) -> bool:
     """Also if the first installation was cut short, so that Helm never got as far as a deployed revision."""
     namespace, name = snapshot.operator.namespace, release_name(snapshot)
     if name and not snapshot.journal.notes:
-        history = HelmInstaller(context, namespace, 0).releases(name).history()
-        return bool(history) and all(each.pending or each.status == "failed" for each in history)
+        installer = HelmInstaller(context, namespace, 0)
+        return chart.may_install_over(installer.releases(name).history(), snapshot, request, installer.wanted.values)
     return snapshot.policy is None and not namespace
 
 
@@ -43,12 +43,13 @@ def install(context: Context, settings: Settings, snapshot: Snapshot, request: R
     result, version = context.result, str(request.operator_version)
     namespace = snapshot.operator.namespace or ChartRequest.parse(context.options).namespace
     installer, name = HelmInstaller(context, namespace, settings.timeout), release_name(snapshot) or names.OPERATOR_APP
-    values = chart.merged(installer.wanted.values, chart.requested_values(request))
-    rendered = installer.chart(version).render(name, values, kubernetes_version(snapshot))
+    values = chart.first_values(request, installer.wanted.values)
 
     # Judged as a cluster with no operator, but with the driver that this chart and these values would run.
     bare = replace(snapshot, policy=None, operator=replace(snapshot.operator, version=None))
-    targets = replace(targets_of(request), chart_driver_version=rendered.driver_version)
+    with reported_with(lambda: preflight(bare, targets_of(request), matrix), settings.accept):
+        rendered = installer.chart(version).render(name, values, kubernetes_version(snapshot))
+    targets = replace(targets_of(request), chart_driver_version=rendered.driver_version, chart_driver=rendered.driver)
     findings = after_acceptance(preflight(bare, targets, matrix), settings.accept)
     for view in gpu_nodes(snapshot):
         result.record(view, Outcome.REFUSED if errors_in(findings) else Outcome.PLANNED, target=str(request))

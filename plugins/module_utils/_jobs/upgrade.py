@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+from .._evidence.storage import check_destination
 from .._io import resources
 from .._io.permissions import Need, require
 from .._io.revisions import read_revisions
@@ -27,8 +28,16 @@ from .._rules.state import unreadable_records
 from .._upgrade import nodes
 from .._upgrade.failures import NO_VERSION
 from .._upgrade.matrix import Matrix, load_matrix
-from .._upgrade.preflight import EXTRA_KINDS
-from .._upgrade.proposal import Proposal, changes_cluster, objections, requested_edits, targets_of, with_baseline
+from .._upgrade.preflight import EXTRA_KINDS, preflight
+from .._upgrade.proposal import (
+    Proposal,
+    changes_cluster,
+    objections,
+    reported_with,
+    requested_edits,
+    targets_of,
+    with_baseline,
+)
 from .._upgrade.record import Upgrade, open_upgrade
 from .._upgrade.request import Request
 from .._upgrade.sources import edit_diff
@@ -55,7 +64,7 @@ def upgrade_operator(context: Context) -> None:
     if not job.request or not job.request.operator_version:
         raise FleetError(NO_VERSION.finding("No operator version was given"))
     snapshot = job.read()
-    if is_absent(context, snapshot):
+    if is_absent(context, snapshot, job.request):
         install(context, job.settings, snapshot, job.request, job.matrix)
     else:
         job.run(snapshot)
@@ -97,8 +106,11 @@ class _Job:
             has_work = self._has_work(upgrade, plan)
             if has_work:
                 require(context.cluster, [*needs_of(plan), *self._needs(snapshot, upgrade)])
+                if self.settings.bundle:
+                    check_destination(self.settings.bundle)
             if context.check_mode:
                 plan.preview_vms(result)
+                result.add(plan.preview_budget())
                 result.changed = has_work
                 result.apply_fail_on(self.settings.fail_on, drift=has_work)
                 describe_upgrade(result, snapshot, upgrade)
@@ -174,10 +186,12 @@ class _Job:
     def _propose(self, snapshot: Snapshot) -> Proposal:
         if self.request is None:
             raise FleetError(OTHER_CHANGE.finding("Another run has closed the upgrade meanwhile", fix="Look again."))
-        edits = requested_edits(snapshot, self.request, self.selection.resolve(snapshot))
-        proposal = Proposal(Upgrade(self.request, tuple(edits)), targets_of(self.request))
-        if self.request.operator_version:
-            proposal = self._installer(snapshot, proposal.upgrade).propose(snapshot, proposal)
+        targets = targets_of(self.request)
+        with reported_with(lambda: preflight(snapshot, targets, self.matrix), self.settings.accept):
+            edits = requested_edits(snapshot, self.request, self.selection.resolve(snapshot))
+            proposal = Proposal(Upgrade(self.request, tuple(edits)), targets)
+            if self.request.operator_version:
+                proposal = self._installer(snapshot, proposal.upgrade).propose(snapshot, proposal)
         return proposal._replace(upgrade=with_baseline(snapshot, proposal.upgrade))
 
     def _taken_up(self, snapshot: Snapshot, opened: Upgrade) -> Upgrade:
@@ -204,9 +218,8 @@ class _Job:
     def _has_work(self, upgrade: Upgrade, plan: Plan) -> bool:
         snapshot = plan.snapshot
         if open_upgrade(snapshot.journal):
-            views = (view for view in gpu_nodes(snapshot) if nodes.concerns(upgrade, view))
             loose_ends = plan.stale or snapshot.journal.vms or not upgrade.configured
-            return bool(plan.planned or loose_ends) or is_complete(upgrade, views)
+            return bool(plan.planned or loose_ends) or is_complete(upgrade, snapshot)
         # With every node refused or skipped there would be no canary, and the new version would lie in wait.
         barred = any(verdict.outcome in (Outcome.REFUSED, Outcome.SKIPPED) for _, verdict in plan.verdicts.values())
         return bool(plan.planned) or (changes_cluster(snapshot, upgrade) and not barred)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from .._model.journal import Direction, Entry, GroupRecord, Record
+from .._model.journal import Entry, GroupRecord, Record
 from .._model.snapshot import Snapshot, Tail
 from .._model.view import NodeView
 from .._plan.groups import UNFINISHED, Group
@@ -18,6 +18,7 @@ from .._rules import failures
 from .._rules.registry import Finding, FleetError
 from . import node as machine
 from .actions import Action, Investigate, StartVm, StopVm, WriteJournal
+from .changes import CHANGES
 from .node import Job, Rules
 from .vms import VmKeeper
 
@@ -233,8 +234,7 @@ class Rollout:
             self._report(name, verdict.outcome)
             return None
         entry = verdict.entry
-        verb = "rolling back" if entry.direction is Direction.ROLLBACK else "changing"
-        run.say(name, f"{'going on ' if view.entry == entry else ''}{verb} to {entry.goal}")
+        run.say(name, f"{'going on ' if view.entry == entry else ''}{CHANGES[entry.change].title(entry)}")
         return machine.begin(entry, view, run.rules.settings, now)
 
     def _record_with(self, opened: list[Job]) -> list[GroupRecord]:

@@ -139,7 +139,7 @@ IN_EVERY_POD_TEMPLATE = (
     ("hostPaths", "rootFS"),
     ("hostPaths", "driverInstallDir"),
 )
-DRIVER_TOOLKIT_RESOURCES = ("driver", "resources")
+IN_DRIVER_TOOLKIT = (("driver", "resources"), ("gds", "enabled"), ("gdrcopy", "enabled"))
 _DRIVER_SOURCE = (("driver", "useNvidiaDriverCRD"), ("operator", "use_ocp_driver_toolkit"))
 REPLACES_DRIVER_DAEMONSETS = {
     Operand.DRIVER: (*_DRIVER_SOURCE, ("driver", "usePrecompiled")),
@@ -159,6 +159,8 @@ VALIDATION_SUFFIX = "-validation"
 OPERATOR_APP = "gpu-operator"
 OPERATOR_LEASE = "53822513.nvidia.com"
 DRIVER_IMAGE_VARIABLE = "DRIVER_IMAGE"
+VALIDATOR_IMAGE_VARIABLE = "VALIDATOR_IMAGE"
+VALIDATORS = (Operand.VALIDATOR, Operand.SANDBOX_VALIDATOR)
 VGPU_HOST_DRIVER_TYPE = "vgpu-host-manager"
 VALIDATION_APPS = frozenset({"nvidia-cuda-validator", "nvidia-device-plugin-validator"})
 

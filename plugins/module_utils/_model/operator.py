@@ -9,7 +9,7 @@ from typing import Any
 
 from . import names
 from .names import Mode, Operand
-from .objects import Pod, Raw, dig, image_tag
+from .objects import Pod, Raw, dig, image_tag, operand_selected_by
 
 _VERSION = re.compile(r"v?(\d+\.\d+\.\d+)")
 
@@ -105,6 +105,8 @@ class Operator:
 def find_operator(
     namespace: str, policy: Policy | None, pods: Iterable[Pod], deployments: Iterable[Raw], csvs: Iterable[Raw]
 ) -> Operator:
+    pods = list(pods)
+    validators = (pod for pod in pods if operand_selected_by(pod.node_selector) in names.VALIDATORS)
     own_pods = [pod for pod in pods if is_operator(pod.labels) and not pod.finished]
     own = operator_deployments(deployments)
     labels = {**(own_pods[0].labels if own_pods else {}), **((dig(own[0], "metadata", "labels") or {}) if own else {})}
@@ -121,6 +123,7 @@ def find_operator(
         labels.get("app.kubernetes.io/version", ""),
         *(image_tag(pod.main.image) for pod in own_pods if pod.main),
         str(policy.get("validator", "version")) if policy else "",
+        *(image_tag(pod.main.image) for pod in validators if pod.main and names.OPERATOR_APP in pod.main.image),
     ]
     version = next((match[1] for clue in clues if (match := _VERSION.search(clue))), None)
     installer = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 
 from .names import Operand
@@ -9,6 +10,8 @@ from .objects import DaemonSet, Pod, Raw, dig, image_tag
 from .view import NodeView
 
 _HASH, _GENERATION = "controller-revision-hash", "pod-template-generation"
+# What the operator adds to a driver's version: the operating system, after the kernel if it is precompiled.
+_ADDED_TO_TAG = re.compile(r"(?<=^\d{3})-\d+\.\d+\..*|-[a-z]+\d[\d.]*$")
 
 
 def is_observed(daemonset: Raw) -> bool:
@@ -48,8 +51,8 @@ def outdated_pods(view: NodeView, operands: Collection[str] = tuple(Operand)) ->
 
 def version_in(image: str) -> str:
     """A driver image's version as a ClusterPolicy gives it: its digest, or its tag less the operating system."""
-    return image.partition("@")[2] or image_tag(image).partition("-")[0]
+    return image.partition("@")[2] or _ADDED_TO_TAG.sub("", image_tag(image))
 
 
 def has_version(image: str, version: str) -> bool:
-    return image.endswith(f"@{version}") or f"{image_tag(image)}-".startswith(f"{version}-")
+    return image.endswith((f"@{version}", f":{version}")) or f"{image_tag(image)}-".startswith(f"{version}-")

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._model import names
+from .._model.journal import UPGRADE_NOTE
 from .._model.names import Mode, Operand
 from .._model.objects import Raw, dig
 from .._model.operator import Policy
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView, gpu_nodes
+from .._plan.plan import OTHER_CHANGE
 from .._rules.faults.policy import setting_findings
 from .._rules.owners import GITOPS, field_managers, gitops_owner, gitops_tool_among
 from .._rules.registry import Finding, Severity, rule
@@ -55,6 +57,7 @@ UNKNOWN_FIELD = rule(
     "Correct its name or its place; kubectl explain clusterpolicy.spec lists the fields of the installed release.",
 )
 
+_STRATEGY = ("daemonsets", "updateStrategy")
 _DRIVER_IMAGE = tuple(("driver", key) for key in ("repository", "image", "version", "kernelModuleType"))
 
 
@@ -97,6 +100,9 @@ def judge_edit(snapshot: Snapshot, after: Policy) -> list[Finding]:
     old_faults = set(setting_findings(before, where))
     findings = [each for each in setting_findings(after, where) if each not in old_faults]
     findings += [*harm_to_workloads(snapshot, after), *field_owners(before, fields)]
+    if _STRATEGY in fields and (note := snapshot.journal.notes.get(UPGRADE_NOTE)):
+        summary = f"The {note.data['title']} is still open, and relies on {_dotted([_STRATEGY])}"
+        findings.append(OTHER_CHANGE.finding(summary))
     if image := _under(fields, _DRIVER_IMAGE):
         findings.append(DRIVER_UNSTAGED.finding(f"The change to {_dotted(image)} is a driver upgrade"))
     return findings
@@ -110,8 +116,7 @@ def harm_to_workloads(snapshot: Snapshot, after: Policy) -> Iterator[Finding]:
             continue
         holders, owner = [describe_holder(pod) for pod in view.holders], names.GPU_OWNER[view.mode]
         if why := _removal(view, after, fields):
-            summary = f"The change would stop the {owner} under {view.holders[0].title}: {why}"
-            yield STOPS_HOLDER.finding(summary, node=view.name, evidence=holders)
+            yield _stopped(view, why)
         elif why := _restart(view, after, fields):
             summary = f"The change would restart the {owner} under {view.holders[0].title}: {why}"
             fix = (
@@ -122,6 +127,19 @@ def harm_to_workloads(snapshot: Snapshot, after: Policy) -> Iterator[Finding]:
         elif view.mode is Mode.VGPU and _profile_source(view, view.policy) != _profile_source(view, after):
             summary = f"Its vGPU profile would come from elsewhere, under {view.holders[0].title}"
             yield MAY_REPLACE_VGPUS.finding(summary, node=view.name, evidence=holders)
+
+
+def removals(snapshot: Snapshot, after: Policy) -> Iterator[Finding]:
+    """The part of the harm that OnDelete does not prevent."""
+    fields = changed_fields(snapshot.policy.get() if snapshot.policy else None, after.get())
+    for view in gpu_nodes(snapshot):
+        if view.holders and (why := _removal(view, after, fields)):
+            yield _stopped(view, why)
+
+
+def _stopped(view: NodeView, why: str) -> Finding:
+    summary = f"The change would stop the {names.GPU_OWNER[view.mode]} under {view.holders[0].title}: {why}"
+    return STOPS_HOLDER.finding(summary, node=view.name, evidence=map(describe_holder, view.holders))
 
 
 def _removal(view: NodeView, after: Policy, fields: Sequence[Path]) -> str | None:
@@ -146,14 +164,14 @@ def _restart(view: NodeView, after: Policy, fields: Sequence[Path]) -> str | Non
     if owner is Operand.DRIVER or by_nvidia_driver or presence.pod is None:
         return None
     held_now = all(each.update_strategy == names.ON_DELETE for each in presence.daemonsets)
-    held_after = after.get("daemonsets", "updateStrategy") == names.ON_DELETE
+    held_after = after.get(*_STRATEGY) == names.ON_DELETE
     if held_now and held_after:
         return None
     sources = [(names.POLICY_SECTION[owner],), *names.IN_EVERY_POD_TEMPLATE]
-    sources += [names.DRIVER_TOOLKIT_RESOURCES] if presence.pod.container(names.DRIVER_TOOLKIT) else []
-    if template := [path for path in _under(fields, sources) if path[1:] != ("enabled",)]:
+    sources += names.IN_DRIVER_TOOLKIT if presence.pod.container(names.DRIVER_TOOLKIT) else ()
+    if template := [path for path in _under(fields, sources) if path != (names.POLICY_SECTION[owner], "enabled")]:
         return f"{_dotted(template)} is part of its pod"
-    released = held_now and ("daemonsets", "updateStrategy") in fields
+    released = held_now and _STRATEGY in fields
     return f"its pod is outdated, and only {names.ON_DELETE} keeps it" if released and presence.outdated else None
 
 

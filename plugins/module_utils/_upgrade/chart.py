@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,9 +89,15 @@ class Rendered:
         return dig(next(found, None), "spec", *path, "version") or None
 
     @property
+    def driver(self) -> Raw:
+        """The ClusterPolicy's section."""
+        return (
+            dig(next((raw for raw in self.objects if raw.get("kind") == "ClusterPolicy"), None), "spec", "driver") or {}
+        )
+
+    @property
     def driver_version(self) -> str | None:
-        specs = (dig(raw, "spec", "driver") if raw.get("kind") == "ClusterPolicy" else None for raw in self.objects)
-        return next((str(spec["version"]) for spec in specs if spec and spec.get("version")), None)
+        return str(self.driver.get("version") or "") or None
 
 
 def versions_of(metadata: Raw) -> tuple[str, str]:
@@ -132,8 +138,30 @@ def move_from(snapshot: Snapshot, name: str, former: Release, sources: Iterable[
     return HelmMove(name, former.revision, carried, held)
 
 
+def driver_settings(more: Raw) -> Raw:
+    """Those that the values change. Helm leaves the others as the cluster has them, edited or not."""
+    section = more.get("driver")
+    return {key: value for key, value in section.items() if value is not None} if isinstance(section, Mapping) else {}
+
+
 def requested_values(request: Request) -> Raw:
     return {names.POLICY_SECTION[each]: settings for each in DRIVERS if (settings := request.settings_for(each))}
+
+
+def first_values(request: Request, more: Raw) -> Raw:
+    return merged(more, requested_values(request))
+
+
+def may_install_over(history: Sequence[Release], snapshot: Snapshot, request: Request, more: Raw) -> bool:
+    """Whether the release is a first installation that never finished.
+
+    One that Helm only gave up waiting for is recorded alike, and may have served workloads ever since. An installation
+    has no canary and keeps no values, so with GPUs on offer only the very same one is run again.
+    """
+    if not history or not all(each.pending or each.status == "failed" for each in history):
+        return False
+    same = snapshot.operator.version == request.operator_version and history[-1].values == first_values(request, more)
+    return same or not any(node.offers for node in snapshot.nodes.values())
 
 
 def final_values(former: Release, move: HelmMove, request: Request, more: Raw) -> Raw:

@@ -84,6 +84,9 @@ INCOMPLETE = rule(
     Severity.WARNING,
 )
 
+# These keep an upgrade from being worked out in full. The request can still be judged by itself.
+UNPLANNABLE = frozenset(each.code for each in (NOT_OURS, NO_INSTALLER, NO_HELM, BAD_CHART, HELM_BUSY, NOT_IN_CATALOG))
+
 
 class UpgradeError(FleetError):
     """The upgrade itself failed, and can be undone. Any other error only interrupts it."""

@@ -32,7 +32,16 @@ def concerns(upgrade: Upgrade, view: NodeView) -> bool:
         return True
     if not view.seen_by_operator or view.labels.get(names.OPERANDS_SWITCH) == names.OFF:
         return False
-    return upgrade.of_operator or any(edit.source == source_for(view) for edit in upgrade.edits)
+    edited = any(edit.source == source_for(view) for edit in upgrade.edits)
+    return upgrade.of_operator or edited or (view.mode is not Mode.CONTAINER and is_shielded(upgrade, view))
+
+
+def is_shielded(upgrade: Upgrade, view: NodeView) -> bool:
+    """Whether only the upgrade's OnDelete keeps the node's vGPU or VFIO manager from restarting.
+
+    Any edit of the ClusterPolicy while the upgrade is open can bring that about, whatever the upgrade changes itself.
+    """
+    return upgrade.holds_strategy and bool(outdated_pods(view, (Operand.VGPU_MANAGER, Operand.VFIO_MANAGER)))
 
 
 def own_entry(view: NodeView) -> Entry | None:
@@ -40,7 +49,7 @@ def own_entry(view: NodeView) -> Entry | None:
 
 
 def _operands(upgrade: Upgrade, view: NodeView) -> list[str]:
-    return list(Operand) if upgrade.of_operator else [names.GPU_OWNER[view.mode]]
+    return list(Operand) if upgrade.of_operator or upgrade.holds_strategy else [names.GPU_OWNER[view.mode]]
 
 
 def needs_change(upgrade: Upgrade, view: NodeView) -> bool:

@@ -129,6 +129,8 @@ def _drivers(prospect: Prospect, operator: str | None, matrix: Matrix, *, moves:
         if not driver.in_use:
             later = ", which matters after a switch to container mode"
             yield from (replace(_as_warning(each), summary=each.summary + later) for each in unfit)
+            if driver.changes and not driver.follows_operator:
+                yield from (each for each in _unknowns(driver, (), matrix) if each.severity is Severity.ERROR)
             continue
         yield from unfit
         if driver.changes:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from .._io.errors import FORBIDDEN
 from .._model import names
 from .._model.objects import dig
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView, gpu_nodes
 from .._rules.owners import GITOPS, gitops_owner
-from .._rules.registry import Finding, FleetError
+from .._rules.registry import Finding, FleetError, after_acceptance
 from . import controller, nodes
-from .failures import HELM_DIFFERS, NOT_OURS
+from .failures import HELM_DIFFERS, NOT_OURS, UNPLANNABLE
 from .matrix import Matrix
 from .preflight import Targets, preflight
 from .record import Edit, Source, Upgrade
@@ -27,6 +29,19 @@ ON_DELETE = "OnDelete"
 class Proposal(NamedTuple):
     upgrade: Upgrade
     targets: Targets
+    harm: tuple[Finding, ...] = ()
+    """What the settings that come with it would do to workloads."""
+
+
+@contextmanager
+def reported_with(check: Callable[[], Iterable[Finding]], accepted: Iterable[str]) -> Iterator[None]:
+    """A missing chart, release or permission must not hide what the preflight has to say of the versions."""
+    try:
+        yield
+    except FleetError as error:
+        if not {each.code for each in error.findings} <= {*UNPLANNABLE, FORBIDDEN.code}:
+            raise
+        raise FleetError(*error.findings, *after_acceptance(check(), accepted)) from None
 
 
 def requested_edits(snapshot: Snapshot, request: Request, selected: Sequence[NodeView]) -> list[Edit]:
@@ -86,6 +101,7 @@ def objections(snapshot: Snapshot, proposal: Proposal, matrix: Matrix) -> list[F
         *preflight(snapshot, proposal.targets, matrix, views),
         *controller.busy_findings(view for view in views if nodes.concerns(upgrade, view)),
         *_other_owners(snapshot, upgrade),
+        *proposal.harm,
     ]
 
 

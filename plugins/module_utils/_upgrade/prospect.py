@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._model import names
@@ -26,6 +26,8 @@ class Targets:
     kernel_module_type: str | None = None
     chart_driver_version: str | None = None
     """The default driver of the target chart or CSV, if it could be read."""
+    chart_driver: Raw = field(default_factory=dict)
+    """Other driver settings that Helm would write, such as `enabled` and `kernelModuleType`."""
 
 
 class Gpu(NamedTuple):
@@ -85,7 +87,8 @@ def prospect_of(view: NodeView, targets: Targets, matrix: Matrix) -> Prospect:
     drivers = []
     asked = targets.driver_version or targets.kernel_module_type
     opted_out = view.chosen_labels.get(Operand.DRIVER.label) in (names.OFF, names.PRE_INSTALLED)
-    if (asked or targets.operator_version) and view.policy.enables(Operand.DRIVER) and not opted_out:
+    enabled = targets.chart_driver.get("enabled", view.policy.enables(Operand.DRIVER))
+    if (asked or targets.operator_version) and enabled and not opted_out:
         drivers.append(_container_driver(view, targets, matrix))
     if targets.vgpu_manager_version and view.mode is Mode.VGPU:
         before = _running(view, Operand.VGPU_MANAGER) or view.policy.get("vgpuManager", "version")
@@ -120,6 +123,7 @@ def _container_driver(view: NodeView, targets: Targets, matrix: Matrix) -> Drive
     else:
         # The chart always writes a version, so one that is not the installed chart's default was the user's choice.
         follows = bool(targets.chart_driver_version) or default in (None, configured)
+    next_spec = {**spec, **({} if resource and not _made_by_helm(resource) else targets.chart_driver)}
     next_default = targets.chart_driver_version if numbers(targets.chart_driver_version) else None
     next_default = next_default or matrix.default_driver(targets.operator_version)
     return Driver(
@@ -127,10 +131,11 @@ def _container_driver(view: NodeView, targets: Targets, matrix: Matrix) -> Drive
         before=before,
         after=next_default if follows else targets.driver_version or configured or before,
         modules_before=_module_type(spec, operator.version),
-        modules_after=targets.kernel_module_type or _module_type(spec, targets.operator_version or operator.version),
+        modules_after=targets.kernel_module_type
+        or _module_type(next_spec, targets.operator_version or operator.version),
         in_use=view.mode is Mode.CONTAINER,
         follows_operator=follows,
-        precompiled=bool(spec.get("usePrecompiled")),
+        precompiled=bool(next_spec.get("usePrecompiled")),
     )
 
 

@@ -66,12 +66,19 @@ def running_image(view: NodeView) -> str | None:
     return pod.main.image if pod and pod.main and view.mode is not Mode.PASSTHROUGH else None
 
 
-def default_driver_image(snapshot: Snapshot) -> str | None:
-    """What a driver with no version runs. OLM sets it on the operator, so it changes with the operator."""
+def _default_image(snapshot: Snapshot, source: Source, settings: Raw) -> str | None:
+    """What a driver with no version runs: the image that its settings name whole, or else the operator's own."""
+    if "/" in (settings.get("image") or "") and not settings.get("repository"):
+        return str(settings["image"])
+    return _operators_image(snapshot, names.DRIVER_IMAGE_VARIABLE) if source.operand is Operand.DRIVER else None
+
+
+def _operators_image(snapshot: Snapshot, name: str) -> str | None:
+    """OLM sets these on the operator, so they change with the operator."""
     for deployment in operator_deployments(snapshot.objects.get("deployments", ())):
         for container in dig(deployment, "spec", "template", "spec", "containers") or ():
             for variable in container.get("env") or ():
-                if variable["name"] == names.DRIVER_IMAGE_VARIABLE and variable.get("value"):
+                if variable["name"] == name and variable.get("value"):
                     return str(variable["value"])
     return None
 
@@ -96,8 +103,7 @@ def _pin(snapshot: Snapshot, source: Source) -> Raw:
     rendered = (
         next(iter(each.images.values())) for each in snapshot.daemonsets.values() if each.operand is source.operand
     )
-    default = default_driver_image(snapshot) if source.operand is Operand.DRIVER else None
-    image = default or next(rendered, None)
+    image = _default_image(snapshot, source, settings) or next(rendered, None)
     if not image:
         return {}
     repository, _, name = image.partition("@")[0].rpartition("/")
@@ -125,8 +131,9 @@ def version_due(snapshot: Snapshot, upgrade: Upgrade, source: Source | None) -> 
     edit = next((each for each in upgrade.edits if each.source == source), None)
     if edit is None:
         return None
-    default = default_driver_image(snapshot) if edit.source.operand is Operand.DRIVER else None
-    return upgrade.fields_of(edit).get("version") or (version_in(default) if default else None)
+    fields = upgrade.fields_of(edit)
+    default = _default_image(snapshot, edit.source, {**settings_of(snapshot, edit.source), **fields})
+    return fields.get("version") or (version_in(default) if default else None)
 
 
 def unrendered(snapshot: Snapshot, upgrade: Upgrade, views: Iterable[NodeView]) -> Iterator[str]:
@@ -147,6 +154,22 @@ def unrendered(snapshot: Snapshot, upgrade: Upgrade, views: Iterable[NodeView]) 
                     yield f"{daemonset.name} has the image {image}, not version {version}"
                 elif modules and daemonset.module_type not in (None, modules):
                     yield f"{daemonset.name} has the {daemonset.module_type} kernel modules, not the {modules} ones"
+
+
+def former_validators(snapshot: Snapshot) -> Iterator[str]:
+    """Why the operator cannot be said to have made its DaemonSets. The validators' image changes with every release.
+
+    Until it has, no pod looks outdated, and an upgrade would end and lift OnDelete just before they all are.
+    """
+    settings = (snapshot.policy.get("validator") if snapshot.policy else None) or {}
+    default = None if settings.get("image") else _operators_image(snapshot, names.VALIDATOR_IMAGE_VARIABLE)
+    version = settings.get("version") or (version_in(default) if default else None)
+    running = {pod.owner_name for view in gpu_nodes(snapshot) for pod in view.operand_pods}
+    for name, daemonset in snapshot.daemonsets.items():
+        if version and name in running and daemonset.operand in names.VALIDATORS:
+            image = next(iter(daemonset.images.values()))
+            if not has_version(image, version):
+                yield f"{name} has the image {image}, not version {version}"
 
 
 def edit_diff(snapshot: Snapshot, upgrade: Upgrade) -> Iterator[dict[str, str]]:

@@ -87,19 +87,24 @@ class Conductor:
         try:
             self._configure()
             for _ in range(_MOST_PASSES):
+                # With its version changed back, every node would look up to date.
+                self._look_again()
                 todo = self._todo()
                 if not todo or self._roll_out(run, todo):
                     break
-                self.site.refresh()
-                raise_if_reverted(self.site, self.upgrade)
-                read_revisions(self.site.cluster, self.site.snapshot)
             if self._with(Outcome.FAILED):
                 return self._is_fatal()
             self._verify()
+            self._look_again()
         except FleetError as error:
             self._record_failure(error)
             return True
         return False
+
+    def _look_again(self) -> None:
+        self.site.refresh()
+        raise_if_reverted(self.site, self.upgrade)
+        read_revisions(self.site.cluster, self.site.snapshot)
 
     def _go_back(self, run: Run) -> bool:
         """Returns whether that failed."""
@@ -210,7 +215,7 @@ class Conductor:
     def _close(self, *, failed: bool) -> None:
         upgrade, site = self.upgrade, self.site
         read_revisions(site.cluster, site.snapshot)
-        if failed or not is_complete(upgrade, self._views()):
+        if failed or not is_complete(upgrade, site.snapshot):
             return
         let_go(site, upgrade)
         site.session.perform(WriteJournal(drop=(upgrade.as_note(),)))
@@ -231,7 +236,7 @@ class Conductor:
         describe_upgrade(result, self.site.snapshot, self.upgrade)
 
 
-def is_complete(upgrade: Upgrade, views: Iterable[NodeView]) -> bool:
+def is_complete(upgrade: Upgrade, snapshot: Snapshot) -> bool:
     """Whether no node is left to change, and the former update strategy would restart no pod."""
 
     def is_left(view: NodeView) -> bool:
@@ -239,7 +244,9 @@ def is_complete(upgrade: Upgrade, views: Iterable[NodeView]) -> bool:
             return True
         return nodes.needs_change(upgrade, view) and not nodes.is_left_out(view)
 
-    return upgrade.configured and not any(map(is_left, views))
+    return upgrade.configured and not any(
+        is_left(view) for view in gpu_nodes(snapshot) if nodes.concerns(upgrade, view)
+    )
 
 
 def describe_upgrade(result: Result, snapshot: Snapshot, upgrade: Upgrade) -> None:

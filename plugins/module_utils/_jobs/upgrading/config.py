@@ -16,7 +16,7 @@ from ..._upgrade import controller, nodes
 from ..._upgrade.failures import UpgradeError
 from ..._upgrade.proposal import ON_DELETE, Proposal, needs_on_delete, strategy_of
 from ..._upgrade.record import Upgrade
-from ..._upgrade.sources import object_of, unrendered, unwritten
+from ..._upgrade.sources import former_validators, object_of, unrendered, unwritten
 from .site import Site
 
 _JUDGING_SECONDS = 30.0
@@ -55,6 +55,8 @@ def configure(site: Site, upgrade: Upgrade, installer: Installer) -> None:
     def gaps() -> Iterator[str]:
         raise_if_reverted(site, upgrade)
         yield from unrendered(site.snapshot, upgrade, gpu_nodes(site.snapshot))
+        if upgrade.moves_operator:
+            yield from former_validators(site.snapshot)
 
     site.wait("the operator to update its DaemonSets", gaps)
     site.wait_for_templates()

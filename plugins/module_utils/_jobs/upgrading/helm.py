@@ -16,6 +16,7 @@ from ..._model.names import Operand
 from ..._model.objects import Raw, dig
 from ..._model.operator import operator_deployments
 from ..._model.snapshot import Snapshot
+from ..._operands.policy_edit import patched, removals
 from ..._rules.registry import FleetError
 from ..._upgrade import chart
 from ..._upgrade.failures import HELM_BUSY, HELM_FAILED, NO_INSTALLER, UpgradeError
@@ -29,7 +30,8 @@ from .site import Site
 
 def release_name(snapshot: Snapshot) -> str | None:
     deployments = operator_deployments(snapshot.objects.get(resources.DEPLOYMENTS.plural, ()))
-    return next(filter(None, (dig(raw, "metadata", "annotations", names.HELM_RELEASE) for raw in deployments)), None)
+    made = (*deployments, snapshot.policy.raw if snapshot.policy else {})
+    return next(filter(None, (dig(raw, "metadata", "annotations", names.HELM_RELEASE) for raw in made)), None)
 
 
 def kubernetes_version(snapshot: Snapshot) -> str:
@@ -63,7 +65,10 @@ class HelmInstaller:
         if in_place and not (former and chart.merged(former.values, self.wanted.values) != former.values):
             return proposal
         if name is None or former is None:
-            raise FleetError(NO_INSTALLER.finding(f"The operator in {self._namespace} has no deployed Helm release"))
+            summary = f"The operator in {self._namespace} has no deployed Helm release"
+            fix = "Run helm upgrade with its present chart and values until it is deployed." if history else None
+            evidence = [f"revision {each.revision} of {name} is {each.status}" for each in history[-1:]]
+            raise FleetError(NO_INSTALLER.finding(summary, evidence=evidence, fix=fix))
         if history[-1].pending:
             raise FleetError(HELM_BUSY.finding(f"Revision {history[-1].revision} of {name} is {history[-1].status}"))
 
@@ -72,7 +77,7 @@ class HelmInstaller:
         values = chart.final_values(former, move, request, self.wanted.values)
         rendered = self.chart(request.operator_version).render(name, values, kubernetes_version(snapshot))
         implied: list[Edit] = []
-        targets = proposal.targets
+        targets = replace(proposal.targets, chart_driver=chart.driver_settings(self.wanted.values))
         for source in sources:
             version = rendered.version_for(source)
             edit = edit_for(snapshot, source, {"version": version} if version else {})
@@ -84,11 +89,15 @@ class HelmInstaller:
                 targets = replace(targets, driver_version=request.driver_version or version)
             else:
                 targets = replace(targets, chart_driver_version=version)
-        return Proposal(replace(upgrade, helm=move, edits=chart.combined(upgrade.edits, implied)), targets)
+        # The chart names its values as the ClusterPolicy does its fields.
+        harm = removals(snapshot, patched(snapshot.policy, self.wanted.values)) if snapshot.policy else ()
+        return Proposal(replace(upgrade, helm=move, edits=chart.combined(upgrade.edits, implied)), targets, tuple(harm))
 
     def arrived(self, upgrade: Upgrade) -> bool:
         move = _move_of(upgrade)
         history = self.releases(move.release).history()
+        if not history:
+            raise UpgradeError(HELM_FAILED.finding(f"Release {move.release} is gone"))
         last = history[-1]
         if upgrade.undoing:
             return last.revision == move.revision or (

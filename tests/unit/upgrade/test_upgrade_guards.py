@@ -1,0 +1,172 @@
+"""What keeps an upgrade from hiding a finding, ending early, or taking a GPU from a VM."""
+
+from dataclasses import replace
+
+import pytest
+
+from plugins.module_utils._jobs.context import Context
+from plugins.module_utils._jobs.upgrade import upgrade_driver, upgrade_operator
+from plugins.module_utils._jobs.upgrading.conductor import is_complete
+from plugins.module_utils._machine.changes import CHANGES, UPGRADE
+from plugins.module_utils._model.revisions import version_in
+from plugins.module_utils._model.view import NodeView
+from plugins.module_utils._operands.policy_edit import judge_edit, patched, removals
+from plugins.module_utils._plan.settings import Settings
+from plugins.module_utils._upgrade import chart, nodes
+from plugins.module_utils._upgrade.matrix import load_matrix
+from plugins.module_utils._upgrade.preflight import Targets, preflight
+from plugins.module_utils._upgrade.proposal import requested_edits, with_baseline
+from plugins.module_utils._upgrade.record import Upgrade
+from plugins.module_utils._upgrade.request import Request
+from plugins.module_utils._upgrade.sources import former_validators, version_due
+from tests.support.objects import NAMESPACE, NOW, Objects, cluster_policy, pod
+
+WRONG = "driver-does-not-support-gpu"
+
+
+def cluster_of(*modes, product="NVIDIA-A2", **sections):
+    cluster = Objects()
+    cluster.put("clusterpolicies", cluster_policy(**{"driver": {"version": "580.95.05"}} | sections))
+    for name, raw in cluster.kinds["daemonsets"].items():
+        raw["metadata"]["uid"] = name
+    for index, mode in enumerate(modes, 1):
+        cluster.add_node(f"gpu-{index}", mode)
+        cluster.label(f"gpu-{index}", {"gpu.product": product})
+    return cluster
+
+
+def errors_of(job, cluster, **options):
+    context = Context(options, check_mode=True)
+    context.cluster = cluster
+    return {each.code for each in context.run(job).findings if each.severity == "error"}
+
+
+def upgrade_to(snapshot, request):
+    return with_baseline(snapshot, Upgrade(request, tuple(requested_edits(snapshot, request, []))))
+
+
+def test_the_preflight_speaks_even_if_no_helm_release_is_found():
+    found = errors_of(upgrade_operator, cluster_of("container", product="Tesla-M60"), operator_version="26.7.0")
+    assert found == {"installer-unknown", "gpu-not-listed", "operator-series-skipped", WRONG}
+
+
+def test_a_driver_newer_than_the_matrix_is_unknown_even_if_no_node_runs_it_now():
+    assert errors_of(upgrade_driver, cluster_of("vm-passthrough"), driver_version="999.10.01") == {"version-unknown"}
+
+
+def test_with_no_operator_pod_the_validator_tells_its_version():
+    cluster = cluster_of("container")
+    del cluster.kinds["pods"]["gpu-operator"]
+    validator = cluster.kinds["pods"]["nvidia-operator-validator-gpu-1"]
+    validator["spec"]["containers"][0]["image"] = "registry.example/gpu-operator:v26.7.0"
+    assert cluster.snapshot().operator.version == "26.7.0"
+
+
+@pytest.mark.parametrize(
+    ("product", "driver", "refused"),
+    [
+        ("Tesla-V100", {}, True),
+        ("Tesla-V100", {"enabled": False}, False),
+        ("NVIDIA-B200", {}, False),
+        ("NVIDIA-B200", {"kernelModuleType": "proprietary"}, True),
+    ],
+)
+def test_an_installation_is_judged_on_the_driver_that_its_values_ask_for(product, driver, refused):
+    snapshot = cluster_of("container", product=product).snapshot()
+    bare = replace(snapshot, policy=None, operator=replace(snapshot.operator, version=None))
+    targets = Targets("26.7.0", chart_driver_version="595.91.07", chart_driver=driver)
+    assert (WRONG in {each.code for each in preflight(bare, targets, load_matrix())}) is refused
+
+
+@pytest.mark.parametrize(
+    ("version", "values", "serving", "installs"),
+    [
+        ("25.10.0", {"a": 1}, True, True),
+        ("25.10.1", {"a": 1}, True, False),
+        ("25.10.0", {}, True, False),
+        ("25.10.1", {}, False, True),
+    ],
+)
+def test_a_failed_release_that_serves_gpus_is_not_installed_over(version, values, serving, installs):
+    snapshot = cluster_of(*["vm-vgpu"] * serving).snapshot()
+    history = [chart.Release.parse({"version": 1, "info": {"status": "failed"}, "config": {"a": 1}})]
+    assert chart.may_install_over(history, snapshot, Request(version), values) is installs
+
+
+def test_helm_values_may_not_remove_the_manager_under_a_vm():
+    cluster = cluster_of("vm-passthrough")
+    cluster.put("pods", pod("guest", "gpu-1", {"GA107GL_A2___A16": 1}))
+    snapshot = cluster.snapshot()
+    assert [
+        each.node for each in removals(snapshot, patched(snapshot.policy, {"vfioManager": {"enabled": False}}))
+    ] == ["gpu-1"]
+    assert list(removals(snapshot, patched(snapshot.policy, {"vfioManager": {"version": "2"}}))) == []
+
+
+@pytest.mark.parametrize("outdated", [False, True])
+def test_on_delete_stays_while_the_manager_of_another_mode_is_outdated(outdated):
+    cluster = cluster_of("vm-passthrough")
+    generation = {"deprecated.daemonset.template.generation": str(1 + outdated)}
+    cluster.kinds["daemonsets"]["nvidia-vfio-manager"]["metadata"]["annotations"] = generation
+    snapshot = cluster.snapshot()
+    upgrade = replace(upgrade_to(snapshot, Request(vgpu_manager_version="580.105.06")), configured=True)
+    assert is_complete(upgrade, snapshot) is not outdated
+    assert nodes.needs_change(upgrade, NodeView(snapshot, snapshot.nodes["gpu-1"])) is outdated
+
+
+def test_the_update_strategy_cannot_be_changed_while_an_upgrade_is_open():
+    snapshot = cluster_of("vm-vgpu", daemonsets={"updateStrategy": "OnDelete"}).snapshot()
+    snapshot.journal.put(upgrade_to(snapshot, Request(vgpu_manager_version="580.105.06")).as_note())
+    after = patched(snapshot.policy, {"daemonsets": {"updateStrategy": "RollingUpdate"}})
+    assert [each.code for each in judge_edit(snapshot, after)] == ["other-change-unfinished"]
+
+
+def test_turning_on_gpudirect_storage_restarts_a_vgpu_manager_that_has_the_driver_toolkit():
+    cluster = cluster_of("vm-vgpu")
+    cluster.put("pods", pod("guest", "gpu-1", {"NVIDIA_A2-2Q": 1}))
+    manager = cluster.kinds["pods"]["nvidia-vgpu-manager-daemonset-gpu-1"]
+    manager["spec"]["containers"].append({"name": "openshift-driver-toolkit-ctr"})
+    snapshot = cluster.snapshot()
+    found = judge_edit(snapshot, patched(snapshot.policy, {"gds": {"enabled": True}}))
+    assert "policy-change-takes-gpu" in [each.code for each in found]
+
+
+@pytest.mark.parametrize(("digest", "waits"), [("sha256:aa", True), ("sha256:bb", False)])
+def test_a_new_operator_has_acted_only_once_the_validators_have_its_image(digest, waits):
+    cluster = cluster_of("container")
+    template = {"spec": {"containers": [{"env": [{"name": "VALIDATOR_IMAGE", "value": "r/validator@sha256:bb"}]}]}}
+    cluster.put(
+        "deployments", {"metadata": {"name": "gpu-operator", "namespace": NAMESPACE}, "spec": {"template": template}}
+    )
+    validator = cluster.kinds["daemonsets"]["nvidia-operator-validator"]["spec"]["template"]["spec"]
+    validator["containers"][0]["image"] = f"r/validator@{digest}"
+    assert bool(list(former_validators(cluster.snapshot()))) is waits
+
+
+def test_a_driver_that_the_policy_names_whole_is_rolled_back_to_that_image():
+    snapshot = cluster_of("container", driver={"image": "own.example/driver@sha256:aa"}).snapshot()
+    upgrade = upgrade_to(snapshot, Request(driver_version="580.105.08"))
+    (edit,) = upgrade.edits
+    assert edit.after == {"repository": "own.example", "image": "driver", "version": "580.105.08"}
+    assert version_due(snapshot, upgrade.turned_back(), edit.source) == "sha256:aa"
+
+
+@pytest.mark.parametrize(
+    ("tag", "version"),
+    [
+        ("580.95.05-rhel9.6", "580.95.05"),
+        ("580.95.05-grid-ubuntu22.04", "580.95.05-grid"),
+        ("580-6.8.0-51-generic-ubuntu24.04", "580"),
+        ("580.95.05", "580.95.05"),
+    ],
+)
+def test_only_what_the_operator_added_is_taken_off_a_tag(tag, version):
+    assert version_in(f"r:5000/driver:{tag}") == version
+
+
+def test_the_progress_line_names_the_version():
+    cluster = cluster_of("container")
+    view = cluster.view("gpu-1")
+    upgrade = upgrade_to(view.snapshot, Request(driver_version="580.105.08"))
+    entry = nodes.judge(upgrade, Settings.parse({}, NOW), view).entry
+    assert CHANGES[UPGRADE].title(entry) == "upgrading to version 580.105.08"
