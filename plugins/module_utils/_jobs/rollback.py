@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._io.reader import read_snapshot
-from .._machine.node import turned_back
+from .._machine.entries import turned_back
 from .._model.journal import UPGRADE_NOTE, Direction
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView

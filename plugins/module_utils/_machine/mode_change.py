@@ -147,8 +147,9 @@ def _repair_labels(look: Look) -> Step | None:
     view = look.view
     if view.driver_manager_at_work or look.memory.label_repairs >= operands.MOST_LABEL_REPAIRS:
         return None
-    busy = [manager.pause for manager in (VGPU, MIG) if manager.at_work(view)]
-    orphans = [label for label, value in view.paused.items() if not any(pause in value for pause in busy)]
+    # Of any other pause, nothing tells whether its owner is still at work.
+    idle = {names.PAUSED_FOR_DRIVER, *(manager.pause for manager in (VGPU, MIG) if not manager.at_work(view))}
+    orphans = [label for label, value in view.paused.items() if idle.issuperset(value.split("_"))]
     orphans += [each.label for each in names.MODE_OPERANDS[look.goal.mode] if view.labels.get(each.label) == ""]
     # After a failed apply the next one lifts the pause.
     retrying = any(manager.tail(view) and manager.state(view) == names.FAILED for manager in (VGPU, MIG))

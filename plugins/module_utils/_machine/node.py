@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._model import names
-from .._model.journal import Before, Direction, Entry, Goal
-from .._model.names import Operand
+from .._model.journal import Direction, Entry
 from .._model.objects import Pod
 from .._model.snapshot import Tail
 from .._model.view import NodeView
@@ -19,48 +18,14 @@ from .._rules.registry import Finding
 from .actions import Action, DeletePod, EvictPod, Investigate, ListHolders, PatchNode, StopVm, WriteJournal, differing
 from .changes import CHANGES
 from .drain import Drain, next_request
+from .entries import HANDS_OFF, labels_as_found, looks_touched, turned_back
 from .step import Look, Memory, Stage, Step
-from .virtual_functions import HELD_LABEL
 
-_HANDS_OFF = dict.fromkeys((names.AUTOSCALER_HANDS_OFF, names.KARPENTER_HANDS_OFF), "true")
-_UID_PREFIX = 13
 # The container driver's manager lifts the cordon each time it runs, whoever set it.
 _SPARE_CORDONS = 3
 # Driver managers fail and then succeed while an old driver unloads, so only a failure that lasts ends a change early.
 LASTING_FAILURE = 300.0
 _RECOVERED_AFTER = 150.0
-
-
-def open_entry(view: NodeView, group: str, change: str, target: Goal, **options: object) -> Entry:
-    """A node that has an entry keeps that entry's "before", however often its change is taken up again."""
-    before = view.entry.before if view.entry else _before(view, target)
-    return Entry(
-        view.name, view.node.uid, group, change, before, target, view.hardware, _pod_ids(view), options=options
-    )
-
-
-def turned_back(entry: Entry, view: NodeView) -> Entry:
-    return replace(entry, direction=Direction.ROLLBACK, held=False, old_pods=_pod_ids(view))
-
-
-def _pod_ids(view: NodeView) -> tuple[str, ...]:
-    return tuple(pod.uid[:_UID_PREFIX] for pod in view.operand_pods)
-
-
-def _before(view: NodeView, target: Goal) -> Before:
-    goal = view.current_goal
-    if view.pod_of(Operand.MIG_MANAGER) and (view.mig_enabled or target.mig_config):
-        goal = replace(goal, mig_config=view.labels.get(names.MIG_CONFIG, names.MIG_DISABLED))
-    asked = {
-        label: view.labels[label] for label in (*names.REQUEST_LABELS, names.OPERANDS_SWITCH) if label in view.labels
-    }
-    return Before(
-        goal=replace(goal, offers=view.node.offers) if view.working else goal,
-        working=view.working,
-        labels=asked | view.chosen_labels,
-        annotations={key: view.node.annotations[key] for key in _HANDS_OFF if key in view.node.annotations},
-        cordoned=view.node.cordoned,
-    )
 
 
 @dataclass(frozen=True)
@@ -114,16 +79,8 @@ def begin(entry: Entry, view: NodeView, settings: Settings, now: float) -> Job:
     earlier = view.entry
     # `old_pods` tells what an earlier run has replaced only if the entry goes on as it was.
     memory = Memory(Stage.RESUME if earlier == entry else Stage.BEGIN)
-    touched = earlier is not None and (earlier.held or _looks_touched(earlier, view))
+    touched = earlier is not None and (earlier.held or looks_touched(earlier, view))
     return Job(entry, now, now + settings.timeout, memory, touched, quiet_since=now)
-
-
-def _looks_touched(entry: Entry, view: NodeView) -> bool:
-    labels = (*names.REQUEST_LABELS, names.OPERANDS_SWITCH)
-    relabelled = any(view.labels.get(label) != entry.before.labels.get(label) for label in labels)
-    broken = entry.before.working and not view.working
-    held_back = view.labels.get(HELD_LABEL) == names.OFF != entry.before.labels.get(HELD_LABEL)
-    return relabelled or broken or held_back or bool(entry.failure) or set(entry.old_pods) != set(_pod_ids(view))
 
 
 def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[Job, Action | None]:
@@ -145,7 +102,7 @@ def advance(job: Job, view: NodeView | None, rules: Rules, now: float) -> tuple[
         forward = job.entry.direction is Direction.FORWARD
         outcome = Outcome.UNCHANGED if step.by_itself else Outcome.CHANGED if forward else Outcome.ROLLED_BACK
         return _return_to_service(replace(job, outcome=outcome), view)
-    cordoned = view.node.cordoned and (job.cordons or _HANDS_OFF.items() <= view.node.annotations.items())
+    cordoned = view.node.cordoned and (job.cordons or HANDS_OFF.items() <= view.node.annotations.items())
     if not (cordoned or step.in_service):
         return _cordon(job, view, rules, now)
     if step.destructive and job.holders_listed != view.snapshot.outages:
@@ -204,7 +161,7 @@ def _cordon(job: Job, view: NodeView, rules: Rules, now: float) -> tuple[Job, Ac
         failure = failures.REVERTED.finding(f"Something lifted its cordon {job.cordons} times", node=view.name)
         return advance(replace(job, failure=failure, cordons=1), view, rules, now)
     status = "cordoned again" if job.cordons else "cordoned"
-    action = PatchNode(view.name, annotations=differing(view.node.annotations, _HANDS_OFF), cordon=True)
+    action = PatchNode(view.name, annotations=differing(view.node.annotations, HANDS_OFF), cordon=True)
     return replace(job, cordons=job.cordons + 1, holders_listed=None, status=status), action
 
 
@@ -248,7 +205,7 @@ def _handle_failure(
         return replace(job, investigated=True, status=f"failed: {failure.summary}"), Investigate(view.name, failure)
     entry = replace(job.entry, failure=job.entry.failure or f"[{failure.code}] {failure.summary}")
     undoable = CHANGES[entry.change].undoable
-    if not undoable and settings.on_failure is OnFailure.ROLLBACK and _labels_as_found(entry, view):
+    if not undoable and settings.on_failure is OnFailure.ROLLBACK and labels_as_found(entry, view):
         return _return_to_service(replace(job, outcome=Outcome.FAILED), view)
     obstacle = _obstacle_to_rollback(entry, view, settings)
     if obstacle is None:
@@ -260,12 +217,6 @@ def _handle_failure(
     entry = replace(entry, held=True)
     held = replace(job, entry=entry, outcome=Outcome.FAILED, finished=True, findings=(*job.findings, obstacle))
     return held, WriteJournal(put=(entry,))
-
-
-def _labels_as_found(entry: Entry, view: NodeView) -> bool:
-    ours = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
-    turned_off = any(view.labels.get(label) == names.OFF != entry.before.labels.get(label) for label in ours)
-    return not turned_off and not view.label_gaps(entry.goal)
 
 
 def _obstacle_to_rollback(entry: Entry, view: NodeView, settings: Settings) -> Finding | None:
@@ -289,7 +240,7 @@ def _return_to_service(job: Job, view: NodeView) -> tuple[Job, Action | None]:
     # A rollback names the mode and profile outright. The node may have had them by default, with no label.
     undone = job.outcome is Outcome.ROLLED_BACK
     labels = differing(view.labels, {label: before.labels.get(label) for label in names.REQUEST_LABELS if undone})
-    annotations = differing(view.node.annotations, {key: before.annotations.get(key) for key in _HANDS_OFF})
+    annotations = differing(view.node.annotations, {key: before.annotations.get(key) for key in HANDS_OFF})
     findings = job.findings
     if job.outcome is Outcome.CHANGED and not view.expected(job.entry.goal).exact:
         summary = "The kind of device is verified, but not the count"

@@ -185,8 +185,6 @@ VALIDATOR_ACCEPTS_UNUSED_VFS = (26, 7)
 
 # Other controllers.
 ON_DELETE = "OnDelete"
-TEMPLATE_GENERATION = "pod-template-generation"
-REVISION_HASH = "controller-revision-hash"
 AUTOSCALER_HANDS_OFF = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 KARPENTER_HANDS_OFF = "karpenter.sh/do-not-disrupt"
 MACHINE = "machine.openshift.io/machine"

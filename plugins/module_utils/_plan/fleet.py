@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._machine.changes import MODE_CHANGE
-from .._machine.node import open_entry
+from .._machine.entries import open_entry
 from .._model import names
 from .._model.expectation import known_mig_profiles, known_vgpu_profiles
 from .._model.journal import Goal

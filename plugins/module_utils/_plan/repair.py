@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._machine.changes import REPAIR
-from .._machine.node import open_entry
+from .._machine.entries import open_entry
 from .._machine.repair import disturbs_workloads
 from .._model import names
 from .._model.names import Operand

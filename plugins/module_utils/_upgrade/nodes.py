@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .._machine.changes import UPGRADE
-from .._machine.node import open_entry
+from .._machine.entries import open_entry
 from .._model import names
 from .._model.journal import Entry
 from .._model.names import Mode, Operand

@@ -1,0 +1,60 @@
+"""Open a node's journal entry, and read from the node how far an earlier run got with it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._model import names
+from .._model.journal import Before, Direction, Entry, Goal
+from .._model.names import Operand
+from .._model.view import NodeView
+from .virtual_functions import HELD_LABEL
+
+HANDS_OFF = dict.fromkeys((names.AUTOSCALER_HANDS_OFF, names.KARPENTER_HANDS_OFF), "true")
+_UID_PREFIX = 13
+
+
+def open_entry(view: NodeView, group: str, change: str, target: Goal, **options: object) -> Entry:
+    """A node that has an entry keeps that entry's "before", however often its change is taken up again."""
+    before = view.entry.before if view.entry else _before(view, target)
+    return Entry(
+        view.name, view.node.uid, group, change, before, target, view.hardware, _pod_ids(view), options=options
+    )
+
+
+def turned_back(entry: Entry, view: NodeView) -> Entry:
+    return replace(entry, direction=Direction.ROLLBACK, held=False, old_pods=_pod_ids(view))
+
+
+def _pod_ids(view: NodeView) -> tuple[str, ...]:
+    return tuple(pod.uid[:_UID_PREFIX] for pod in view.operand_pods)
+
+
+def _before(view: NodeView, target: Goal) -> Before:
+    goal = view.current_goal
+    if view.pod_of(Operand.MIG_MANAGER) and (view.mig_enabled or target.mig_config):
+        goal = replace(goal, mig_config=view.labels.get(names.MIG_CONFIG, names.MIG_DISABLED))
+    asked = {
+        label: view.labels[label] for label in (*names.REQUEST_LABELS, names.OPERANDS_SWITCH) if label in view.labels
+    }
+    return Before(
+        goal=replace(goal, offers=view.node.offers) if view.working else goal,
+        working=view.working,
+        labels=asked | view.chosen_labels,
+        annotations={key: view.node.annotations[key] for key in HANDS_OFF if key in view.node.annotations},
+        cordoned=view.node.cordoned,
+    )
+
+
+def looks_touched(entry: Entry, view: NodeView) -> bool:
+    labels = (*names.REQUEST_LABELS, names.OPERANDS_SWITCH)
+    relabelled = any(view.labels.get(label) != entry.before.labels.get(label) for label in labels)
+    broken = entry.before.working and not view.working
+    held_back = view.labels.get(HELD_LABEL) == names.OFF != entry.before.labels.get(HELD_LABEL)
+    return relabelled or broken or held_back or bool(entry.failure) or set(entry.old_pods) != set(_pod_ids(view))
+
+
+def labels_as_found(entry: Entry, view: NodeView) -> bool:
+    ours = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
+    turned_off = any(view.labels.get(label) == names.OFF != entry.before.labels.get(label) for label in ours)
+    return not turned_off and not view.label_gaps(entry.goal)
