@@ -5,13 +5,15 @@ meta/runtime.yml routes every module that talks to a cluster through this action
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import select
+import signal
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -24,6 +26,8 @@ from ..module_utils._plan.variables import near_misses
 from ..module_utils._rules.registry import FleetError
 
 _PARENT_CHECK_SECONDS = 0.2
+# What the relay reads when the module has returned, or a signal has come.
+_ENDINGS = (b"", bytes([signal.SIGINT]), bytes([signal.SIGTERM]))
 # What K8S_AUTH_* may say about some other cluster: each option, and its aliases.
 _LOGIN_OPTIONS = (
     ("context",),
@@ -56,6 +60,8 @@ class ActionModule(ActionBase):
         if self._connection.transport == "local":
             arguments["working_directory"] = os.getcwd()
         prefix = "" if host == clusters.LOCALHOST else f"[{host}] "
+        # Ansible parses every file that the module imports, and collecting among those trees doubles the time.
+        gc.disable()
         try:
             if isinstance(arguments.get("kubeconfig"), Mapping):
                 arguments["kubeconfig"] = self._as_file(arguments["kubeconfig"])
@@ -63,6 +69,7 @@ class ActionModule(ActionBase):
                 arguments["progress_pipe"] = pipe
                 return result | dict(self._execute_module(module_args=arguments, task_vars=task_vars))
         finally:
+            gc.enable()
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _check_variables(self, task_vars: Mapping[str, Any]) -> None:
@@ -94,32 +101,33 @@ def _progress_pipe(prefix: str, *, quiet: bool) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as folder:
         path = os.path.join(folder, "progress")
         os.mkfifo(path, 0o600)
-        finished = threading.Event()
         pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # Also for writing, so that it never reads as ended.
-        wake = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
-        relay = threading.Thread(target=_relay, args=(pipe, finished, prefix, quiet), daemon=True)
+        stop, stopper = os.pipe()
+        os.set_blocking(stopper, False)
+        # Any thread may be the one to receive Ctrl-C, and then the worker's handler waits for the module to return.
+        former = signal.set_wakeup_fd(stopper)
+        relay = threading.Thread(target=_relay, args=(pipe, stop, prefix, quiet), daemon=True)
         relay.start()
         try:
             yield path
         finally:
-            finished.set()
-            with suppress(OSError):
-                os.write(wake, b"\n")
+            signal.set_wakeup_fd(former)
+            os.close(stopper)
             relay.join()
-            os.close(wake)
+            os.close(stop)
 
 
-def _relay(pipe: int, finished: threading.Event, prefix: str, quiet: bool) -> None:
+def _relay(pipe: int, stop: int, prefix: str, quiet: bool) -> None:
     """Closing the pipe is what cancels the module. A worker outlives a killed playbook, so this watches for that."""
     playbook, rest = os.getppid(), b""
     try:
         while os.getppid() == playbook:
-            last_read = finished.is_set()
-            if select.select([pipe], [], [], 0 if last_read else _PARENT_CHECK_SECONDS)[0]:
+            readable = select.select([pipe, stop], [], [], _PARENT_CHECK_SECONDS)[0]
+            if pipe in readable:
                 *lines, rest = (rest + os.read(pipe, 65536)).split(b"\n")
-                for line in () if quiet else filter(None, lines):
+                for line in () if quiet else lines:
                     Display().display(prefix + line.decode(errors="replace"))
-            elif last_read:
+            elif stop in readable and os.read(stop, 1) in _ENDINGS:
                 return
     finally:
         os.close(pipe)

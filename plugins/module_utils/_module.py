@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -69,6 +70,7 @@ def missing_library() -> str | None:
 
 def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) -> None:
     """`load_job` imports the job, which can only be done once its libraries are known to be there."""
+    gc.set_threshold(100_000)  # Imports and pages of JSON make many objects and few cycles.
     module = AnsibleModule(argument_spec={**CONNECTION, **spec}, supports_check_mode=True)
     if message := missing_library():
         module.fail_json(msg=message)

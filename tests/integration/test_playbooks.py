@@ -80,7 +80,10 @@ def test_progress_is_live_and_an_ended_playbook_leaves_no_worker_and_starts_no_n
         else:
             for pid in processes_marked(mark) if ending.endswith("everything") else [playbook.pid]:
                 os.kill(pid, signal.SIGKILL)
-        playbook.wait(60)
+        try:
+            playbook.wait(60)
+        finally:
+            playbook.kill()
         assert survivors(mark) == []
 
     first.clear()

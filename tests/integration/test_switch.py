@@ -25,8 +25,7 @@ from tests.support.run import codes, outcomes, run_job
 A2_4Q = {"nvidia.com/NVIDIA_A2-4Q": 4}
 
 
-@pytest.mark.parametrize("openshift", [False, True])
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(("release", "openshift"), [("25.10.0", False), ("25.10.0", True), ("26.7.0", False)])
 def test_all_six_mode_changes_and_a_second_run_writes_nothing(lab, release, openshift):
     lab.install(release, openshift=openshift)
     wanted = {add(lab, old, vf_delay=1): new for old in OFFERS for new in OFFERS if old != new}

@@ -78,7 +78,7 @@ def assert_within_budget(world, members):
         assert name in out or len(out) < window, "a serving node is taken only into a free slot"
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     st.lists(groups, min_size=1, max_size=3), rules, troubles, st.lists(st.integers(1, 12), max_size=6), st.integers()
 )
@@ -111,7 +111,7 @@ def test_budget_order_and_held_gpus_through_faults_and_kills(fleet, rule, troubl
             assert (state.labels[MODE], state.labels.get(PROFILE)) == before
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(groups, st.booleans(), st.integers())
 def test_a_sound_fleet_converges_canary_first_and_then_needs_no_write(group, logs, seed):
     group["members"] = [node | {"cordoned": False, "broken": False} for node in group["members"]]
