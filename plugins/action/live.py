@@ -59,6 +59,7 @@ class ActionModule(ActionBase):
             arguments["plan_id"] = clusters.plan_id_for(host, arguments["plan_id"])
         if self._connection.transport == "local":
             arguments["working_directory"] = os.getcwd()
+            self._connection.set_option("pipelining", True)  # Saves four shells, and keeps the token off the disk.
         prefix = "" if host == clusters.LOCALHOST else f"[{host}] "
         # Ansible parses every file that the module imports, and collecting among those trees doubles the time.
         gc.disable()

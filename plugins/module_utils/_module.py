@@ -90,6 +90,7 @@ def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) 
     output = json.loads(json.dumps(result.dump() | {"changed": result.changed}))
     if result.diff and module._diff:
         output["diff"] = result.diff
+    gc.freeze()  # Spares the interpreter a last collection of everything on its way out.
     if result.ok:
         module.exit_json(**output)
     module.fail_json(msg=headline(result), **output)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._model.view import NodeView
 from .._rules.registry import Finding, Severity
+
+if TYPE_CHECKING:  # The action plugins import this file, and Ansible compiles what they import on every run.
+    from .._model.view import NodeView
 
 SCHEMA = 1
 _ANSIBLES_OWN = frozenset(
