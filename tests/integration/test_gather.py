@@ -56,11 +56,16 @@ def test_trimming_and_masking_lose_nothing_that_a_decision_reads(lab):
     cluster, unschedulable = Cluster({"kubeconfig": str(lab.kubeconfig)}), f"{WORKLOAD_PODS}/waiting"
     wait_until(lambda: lab.api.get(unschedulable)["status"].get("conditions"))
 
-    kept = capture(cluster, nodes=[]).incident.snapshot
+    parts = ("policy", "operator", "nodes", "pods", "daemonsets", "features")
+    for _ in range(50):  # The comparison holds only if the cluster stood still while the bundle was taken.
+        earlier = read_snapshot(cluster)
+        kept = capture(cluster, nodes=[]).incident.snapshot
+        live = read_snapshot(cluster)
+        if all(getattr(earlier, part) == getattr(live, part) for part in parts):
+            break
 
-    live = read_snapshot(cluster)
     assert len(live.pods[""]) == 1
-    for part in ("policy", "operator", "nodes", "pods", "daemonsets", "features"):
+    for part in parts:
         assert getattr(kept, part) == getattr(live, part)
 
 
