@@ -5,7 +5,6 @@ meta/runtime.yml routes every module that talks to a cluster through this action
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import select
@@ -14,8 +13,10 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import ansible
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -61,17 +62,27 @@ class ActionModule(ActionBase):
             arguments["working_directory"] = os.getcwd()
             self._connection.set_option("pipelining", True)  # Saves four shells, and keeps the token off the disk.
         prefix = "" if host == clusters.LOCALHOST else f"[{host}] "
-        # Ansible parses every file that the module imports, and collecting among those trees doubles the time.
-        gc.disable()
         try:
             if isinstance(arguments.get("kubeconfig"), Mapping):
                 arguments["kubeconfig"] = self._as_file(arguments["kubeconfig"])
             with _progress_pipe(prefix, quiet=bool(self._task.no_log)) as pipe:
                 arguments["progress_pipe"] = pipe
-                return result | dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+                return result | self._execute(arguments, task_vars)
         finally:
-            gc.enable()
             self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _execute(self, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        """Packing a module and compiling it again takes seconds, so it is done only if the files are out of reach."""
+        if self._connection.transport != "local" or self._connection.become:
+            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+        packages = {"ansible": ansible.__path__[0], "gpufleet_plugins": str(Path(__file__).parents[1])}
+        request = {"module": self._module_name(), "arguments": arguments, "packages": packages}
+        return dict(self._execute_module("gpufleet.core._in_place", request, task_vars=task_vars))
+
+    def _module_name(self) -> str:
+        """The task may have reached the module through another collection's redirect."""
+        loader = self._shared_loader_obj.module_loader
+        return Path(loader.find_plugin(self._task.action, collection_list=self._task.collections)).stem
 
     def _check_variables(self, task_vars: Mapping[str, Any]) -> None:
         """Only the collection's roles read the variables. Hooks, and the calls after them, come too late to refuse."""

@@ -84,7 +84,7 @@ def test_ansible_doc_describes_every_plugin_and_role(tmp_path):
     documents = json.loads((tmp_path / "docs.json").read_text())["all"]
 
     for kind, folder in PLUGIN_KINDS.items():
-        for path in ROOT.glob(f"plugins/{folder}/*.py"):
+        for path in ROOT.glob(f"plugins/{folder}/[!_]*.py"):
             plugin = documents[kind][f"gpufleet.core.{path.stem}"]
             assert plugin["doc"]["description"], path
             assert plugin["examples"], path
@@ -95,6 +95,6 @@ def test_ansible_doc_describes_every_plugin_and_role(tmp_path):
 
 def test_every_module_that_talks_to_a_cluster_is_in_the_action_group_and_shows_progress():
     runtime = yaml.safe_load((ROOT / "meta" / "runtime.yml").read_text())
-    modules = {path.stem for path in ROOT.glob("plugins/modules/*.py") if "run_module(" in path.read_text()}
+    modules = {path.stem for path in ROOT.glob("plugins/modules/[!_]*.py") if "run_module(" in path.read_text()}
 
     assert set(runtime["action_groups"]["cluster"]) == runtime["plugin_routing"]["modules"].keys() == modules

@@ -1,0 +1,60 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _in_place
+short_description: Private. Start another module of this collection from its installed files
+version_added: 0.1.0
+author: The gpufleet.core maintainers
+description:
+  - The collection's action plugin calls this when a module is to run on the controller. Do not call it yourself.
+  - It spares Ansible packing the module's sources, and Python compiling them from the archive, on every task.
+options:
+  module:
+    description: The module's short name.
+    type: str
+    required: true
+  arguments:
+    description: The module's arguments.
+    type: dict
+    required: true
+  packages:
+    description: The folders of the Python packages C(ansible) and C(gpufleet_plugins).
+    type: dict
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Any task on the local connection goes through it
+  gpufleet.core.gpu_node_info:
+"""
+
+import sys
+
+# A script on standard input has the playbook's folder on its path, where a user's json.py would win.
+sys.path = [folder for folder in sys.path if folder not in ("", ".")]
+
+import io
+import json
+import runpy
+from types import ModuleType
+
+# The marker makes this what Ansible calls a JSONARGS module: it fills the arguments in, and packs nothing.
+_REQUEST = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
+
+
+def main() -> None:
+    request = json.loads(_REQUEST)
+    for name, folder in request["packages"].items():
+        sys.modules[name] = package = ModuleType(name)
+        package.__path__, package.__file__ = [folder], f"{folder}/__init__.py"
+
+    settings = {key: value for key, value in request.items() if key.startswith("_ansible_")}
+    settings["_ansible_module_name"] = f"gpufleet.core.{request['module']}"
+    document = json.dumps({"ANSIBLE_MODULE_ARGS": request["arguments"] | settings})
+    sys.stdin = io.TextIOWrapper(io.BytesIO(document.encode()))  # Where a module that is run by itself looks.
+    runpy.run_module(f"gpufleet_plugins.modules.{request['module']}", run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""A module behaves alike whether it starts from its installed files, or Ansible has to pack it."""
+
+import getpass
+import json
+
+import pytest
+
+from tests.support.accounts import account
+from tests.support.fleet import OFFERS, add
+from tests.support.run import outcomes, run_playbook
+
+# The launcher gets its arguments as text inside a Python string, among markers that Ansible replaces.
+AWKWARD = 'a"""b\\\\"c\'\'\'d\\ é <<ANSIBLE_VERSION>> <<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>> \\'
+# Ansible takes another account's files to be out of reach, but needs no sudo to become the account that it is.
+AS_ANOTHER = {"become": True, "become_user": getpass.getuser()}
+
+
+@pytest.mark.parametrize(("keywords", "file"), [({}, "_in_place.py"), (AS_ANOTHER, "gpu_mode.py")])
+def test_arguments_environment_and_check_mode_arrive_whole(lab, tmp_path, keywords, file):
+    node = add(lab, "container")
+    switch = {"gpu_mode": {"nodes": node.name, "mode": "vm-passthrough"}}
+    tasks = [
+        {"gpu_node_info": {"nodes": [node.name], "fail_on": AWKWARD}, "register": "odd", "failed_when": False},
+        {"gpu_node_info": {"nodez": node.name}, "register": "misspelt", "failed_when": False},
+        switch | {"check_mode": True, "register": "preview"},
+        switch | {"register": "done"},
+        {"gpu_report": {"result": "{{ done }}", "path": "{{ gpu_report }}"}},
+        {"copy": {"content": "{{ [odd, misspelt, preview] | to_json }}", "dest": str(tmp_path / "answers")}},
+    ]
+    play = {"hosts": "localhost", "gather_facts": False, "collections": ["gpufleet.core"], "tasks": tasks}
+    play["environment"] = {"K8S_AUTH_KUBECONFIG": str(account(lab))}
+    (tmp_path / "site.yml").write_text(json.dumps([play | keywords]))
+    (tmp_path / "runpy.py").write_text("raise SystemExit('a file beside the playbook was imported')")
+
+    played = run_playbook(tmp_path / "site.yml", None, "-vvv")
+
+    assert played.status == 0, played.output
+    odd, misspelt, preview = json.loads((tmp_path / "answers").read_text())
+    assert repr(AWKWARD) in odd["findings"][0]["summary"]
+    assert "gpu_node_info) module: nodez" in misspelt["msg"]
+    assert (outcomes(preview), outcomes(played.result)) == ({node.name: "planned"}, {node.name: "changed"})
+    assert node.offers == OFFERS["vm-passthrough"]
+    assert f"{node.name}: cordoned" in played.output
+    assert f"/plugins/modules/{file}" in played.output
