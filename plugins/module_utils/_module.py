@@ -81,11 +81,12 @@ def run_module(spec: Mapping[str, dict[str, Any]], load_job: Callable[[], Job]) 
 
     from ._io.console import Console
     from ._jobs.context import Context
+    from ._jobs.defects import reporting_defects
     from ._plan.summary import headline
 
     context = Context(module.params, module.check_mode, Console(module.params["progress_pipe"]))
     context.console.cancel_on_signals()
-    result = context.run(load_job())
+    result = context.run(reporting_defects(load_job()))
     # The round trip leaves only JSON's own types, which every ansible-core release can return.
     output = json.loads(json.dumps(result.dump() | {"changed": result.changed}))
     if result.diff and module._diff:

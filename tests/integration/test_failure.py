@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from plugins.module_utils._jobs.defects import reporting_defects
 from plugins.module_utils._jobs.rollback import rollback
 from plugins.module_utils._jobs.status import status
+from plugins.module_utils._jobs.switch import switch
 from tests.lab import Timing, faults
 from tests.support.fleet import (
     DEPLOY,
@@ -18,7 +20,9 @@ from tests.support.fleet import (
     add,
     assert_in_service,
     leftovers,
+    request,
     switch_nodes,
+    text_of,
 )
 from tests.support.run import Transcript, codes, outcomes, run_job
 
@@ -129,3 +133,20 @@ def test_an_api_server_restart_is_survived(lab):
 
     assert result["ok"], result["findings"]
     assert_in_service(lab, node, OFFERS["vm-vgpu"])
+
+
+def test_an_unforeseen_error_keeps_the_result_and_the_same_command_goes_on(lab):
+    done, open_, untouched = (add(lab, "container") for _ in range(3))
+    options = request([done, open_, untouched], "vm-passthrough")
+
+    def trip(line):
+        if line == f"{open_.name}: stopping its operands":
+            raise KeyError("Authorization: Bearer abcdef0123456789")
+
+    result = run_job(reporting_defects(switch), lab, console=Transcript(trip), **options)
+
+    assert outcomes(result) == {done.name: "changed", open_.name: "failed", untouched.name: "skipped"}
+    said = text_of(result, "unexpected-error")
+    assert ("KeyError" in said, "in trip" in said, "abcdef" in said) == (True, True, False)
+    assert run_job(switch, lab, **options)["ok"]
+    assert_in_service(lab, open_, OFFERS["vm-passthrough"])

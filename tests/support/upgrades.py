@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tests.lab import Timing, faults
+from tests.support import fleet
 
 DRIVER, VGPU_MANAGER = "nvidia-driver-daemonset", "nvidia-vgpu-manager-daemonset"
 # A crash loop passes the operator's ten restarts in a second or two.
@@ -30,8 +31,7 @@ def strategy(lab):
 
 def leftovers(lab):
     """Whatever a finished upgrade should have taken away again."""
-    configmaps = lab.api.list(f"/api/v1/namespaces/{lab.namespace}/configmaps")
-    found = [each["metadata"]["name"] for each in configmaps if each["metadata"]["name"].startswith("gpufleet")]
+    found = fleet.leftovers(lab)
     found += [] if strategy(lab) == "RollingUpdate" else [strategy(lab)]
     for node in lab.nodes.values():
         marks = (*node.labels, *node.annotations)

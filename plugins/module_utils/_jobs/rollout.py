@@ -22,7 +22,7 @@ from .._plan.gates import Gates, canaries_proven
 from .._plan.groups import Group
 from .._plan.plan import Plan, check_cluster
 from .._plan.plan_id import Approval, holder_item
-from .._plan.result import Outcome
+from .._plan.result import Outcome, Result
 from .._plan.settings import Settings, Workloads
 from .._rules.registry import FleetError
 from .context import Context
@@ -58,6 +58,29 @@ def needs_of(plan: Plan) -> Iterator[Need]:
                 yield Need("create", resources.PODS, pod.namespace, "eviction")
 
 
+def check_can_write(context: Context, settings: Settings, needs: Iterable[Need]) -> None:
+    require(context.cluster, needs)
+    if settings.bundle:
+        check_destination(settings.bundle)
+
+
+def preview(result: Result, plan: Plan, *, would_change: bool) -> None:
+    plan.preview_vms(result)
+    result.add(plan.preview_budget())
+    result.changed = would_change
+    result.apply_fail_on(plan.settings.fail_on, drift=would_change)
+
+
+@contextmanager
+def settling_on_error(result: Result) -> Iterator[None]:
+    """The turn of the nodes that are still planned will not come."""
+    try:
+        yield
+    except Exception:
+        result.settle_planned(Outcome.SKIPPED if result.changed else Outcome.REFUSED)
+        raise
+
+
 @dataclass
 class Campaign:
     """One module call's share of a run."""
@@ -73,34 +96,24 @@ class Campaign:
 
     def run(self) -> tuple[str, Gate] | None:
         """Returns the group and gate at which it stopped for a hook, if it did."""
-        result, gate = self.context.result, None
-        try:
+        context, gate = self.context, None
+        with settling_on_error(context.result):
             plan = self._plan(self._read())
-            plan.report(result)
+            plan.report(context.result)
             has_work = self._has_work(plan)
             if has_work:
-                require(self.context.cluster, needs_of(plan))
-                if self.settings.bundle:
-                    check_destination(self.settings.bundle)
-            if self.context.check_mode:
-                plan.preview_vms(result)
-                result.add(plan.preview_budget())
-                result.changed = bool(plan.planned)
-                result.apply_fail_on(self.settings.fail_on)
+                check_can_write(context, self.settings, needs_of(plan))
+            if context.check_mode:
+                preview(context.result, plan, would_change=bool(plan.planned))
                 return None
             first = next((group for group in plan.groups if self._concerns(plan, group)), None)
             if first and not self.halted and self.gates.stops_before(plan, first):
                 gate = first.name, Gate.BEFORE
             elif has_work:
-                with writing(
-                    self.context, plan.snapshot.operator.namespace, self._read, self.settings.bundle
-                ) as session:
+                with writing(context, plan.snapshot.operator.namespace, self._read, self.settings.bundle) as session:
                     gate = self.carry_out(session)
-        except FleetError:
-            result.settle_planned(Outcome.SKIPPED if result.changed else Outcome.REFUSED)
-            raise
         if gate is None:
-            result.settle_planned(Outcome.SKIPPED)
+            context.result.settle_planned(Outcome.SKIPPED)
         return gate
 
     def _read(self) -> Snapshot:
@@ -178,7 +191,7 @@ def roll(session: Session, run: Run, rollout: Rollout) -> None:
     """If the run is cut short, the nodes in mid-change are reported as failed; their entries stay open."""
     try:
         session.roll(rollout)
-    except FleetError:
+    except Exception:
         run.result.changed |= bool(rollout.jobs)
         for name in rollout.jobs:
             run.result.nodes[name]["outcome"] = str(Outcome.FAILED)
@@ -196,7 +209,7 @@ def managing(context: Context, session: Session, settings: Settings, *, undoing:
         rules = replace(rules, approved=lambda pod: approval.covers(holder_item(pod)))
     try:
         yield Run(session.snapshot, rules, result, vms, session.say, undoing)
-    except FleetError:
+    except Exception:
         vms.abandon()
         raise
     finally:

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from .._evidence.storage import check_destination
 from .._io import resources
-from .._io.permissions import Need, require
+from .._io.permissions import Need
 from .._io.revisions import read_revisions
 from .._machine.actions import WriteJournal
 from .._machine.changes import UPGRADE
@@ -43,7 +42,7 @@ from .._upgrade.request import Request
 from .._upgrade.sources import edit_diff
 from .context import Context
 from .operator_install import install, is_absent
-from .rollout import needs_of, read_for_change
+from .rollout import check_can_write, needs_of, preview, read_for_change, settling_on_error
 from .session import now, writing
 from .upgrading.conductor import Conductor, describe_upgrade, is_complete
 from .upgrading.config import Installer
@@ -101,18 +100,13 @@ class _Job:
 
     def run(self, snapshot: Snapshot) -> None:
         context, result = self.context, self.context.result
-        try:
+        with settling_on_error(result):
             upgrade, plan = self._plan(snapshot)
             has_work = self._has_work(upgrade, plan)
             if has_work:
-                require(context.cluster, [*needs_of(plan), *self._needs(snapshot, upgrade)])
-                if self.settings.bundle:
-                    check_destination(self.settings.bundle)
+                check_can_write(context, self.settings, [*needs_of(plan), *self._needs(snapshot, upgrade)])
             if context.check_mode:
-                plan.preview_vms(result)
-                result.add(plan.preview_budget())
-                result.changed = has_work
-                result.apply_fail_on(self.settings.fail_on, drift=has_work)
+                preview(result, plan, would_change=has_work)
                 describe_upgrade(result, snapshot, upgrade)
                 return
             if has_work and self._is_too_late(snapshot):
@@ -122,9 +116,6 @@ class _Job:
                 self._carry_out(snapshot.operator.namespace)
             else:
                 describe_upgrade(result, snapshot, upgrade)
-        except FleetError:
-            result.settle_planned(Outcome.SKIPPED if result.changed else Outcome.REFUSED)
-            raise
         result.settle_planned(Outcome.SKIPPED)
 
     def _is_too_late(self, snapshot: Snapshot) -> bool:

@@ -50,11 +50,14 @@ def looks_touched(entry: Entry, view: NodeView) -> bool:
     labels = (*names.REQUEST_LABELS, names.OPERANDS_SWITCH)
     relabelled = any(view.labels.get(label) != entry.before.labels.get(label) for label in labels)
     broken = entry.before.working and not view.working
-    held_back = view.labels.get(HELD_LABEL) == names.OFF != entry.before.labels.get(HELD_LABEL)
+    held_back = _we_turned_off(HELD_LABEL, entry, view)
     return relabelled or broken or held_back or bool(entry.failure) or set(entry.old_pods) != set(_pod_ids(view))
 
 
 def labels_as_found(entry: Entry, view: NodeView) -> bool:
-    ours = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
-    turned_off = any(view.labels.get(label) == names.OFF != entry.before.labels.get(label) for label in ours)
+    turned_off = any(_we_turned_off(label, entry, view) for label in (names.OPERANDS_SWITCH, HELD_LABEL))
     return not turned_off and not view.label_gaps(entry.goal)
+
+
+def _we_turned_off(label: str, entry: Entry, view: NodeView) -> bool:
+    return view.labels.get(label) == names.OFF != entry.before.labels.get(label)

@@ -242,9 +242,8 @@ def _return_to_service(job: Job, view: NodeView) -> tuple[Job, Action | None]:
     labels = differing(view.labels, {label: before.labels.get(label) for label in names.REQUEST_LABELS if undone})
     annotations = differing(view.node.annotations, {key: before.annotations.get(key) for key in HANDS_OFF})
     findings = job.findings
-    if job.outcome is Outcome.CHANGED and not view.expected(job.entry.goal).exact:
-        summary = "The kind of device is verified, but not the count"
-        findings += (failures.COUNT_UNVERIFIED.finding(summary, node=view.name),)
+    if job.outcome is Outcome.CHANGED:
+        findings += failures.unverified_count(view, job.entry.goal)
     action = PatchNode(view.name, labels, annotations, before.cordoned)
     needed = labels or annotations or view.node.cordoned != before.cordoned
     return replace(job, finished=True, findings=findings), action if needed else None

@@ -62,4 +62,4 @@ def release_when_ready(look: Look) -> Step:
 def _release(look: Look) -> Step:
     released = look.remember(applies=look.memory.applies + 1, vgpu_manager=manager_run(look.view))
     action = PatchNode(look.view.name, {HELD_LABEL: names.ON})
-    return released.do(f"applying {look.goal.vgpu_config}", action, destructive=True)
+    return released.do(f"starting the {Operand.VGPU_DEVICE_MANAGER}", action, destructive=True)

@@ -17,7 +17,7 @@ from .._model.names import Mode
 from .._model.profiles import ProfileError
 from .._model.snapshot import Snapshot
 from .._model.view import NodeView
-from .._rules.failures import COUNT_UNVERIFIED
+from .._rules.failures import unverified_count
 from .._rules.refusals import NO_TARGET, node_refusals, request_refusals
 from .._rules.registry import Finding, FleetError, Severity, rule
 from . import values
@@ -189,10 +189,7 @@ def _goal(request: GroupRequest, view: NodeView) -> Goal:
 def _judge(request: GroupRequest, settings: Settings, view: NodeView) -> Verdict:
     goal = _goal(request, view)
     if not view.entry and not view.gaps(goal):
-        if view.expected(goal).exact:
-            return UNCHANGED
-        summary = "The kind of device is verified, but not the count"
-        return replace(UNCHANGED, findings=(COUNT_UNVERIFIED.finding(summary, node=view.name),))
+        return replace(UNCHANGED, findings=unverified_count(view, goal))
     if not view.entry and view.lacks_only_monitoring(goal):
         finding = ONLY_MONITORING.finding(
             "It serves as asked, but is not done", node=view.name, evidence=view.gaps(goal)

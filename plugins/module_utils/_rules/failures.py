@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .registry import Severity, rule
+from .._model.journal import Goal
+from .._model.view import NodeView
+from .registry import Finding, Severity, rule
 
 _NEXT = "Remove the cause that the other findings or the saved bundle show, then run the same command again."
 
@@ -81,3 +83,9 @@ NO_EVIDENCE = rule(
     "Point gpu_bundle at a folder that can be written.",
     Severity.WARNING,
 )
+
+
+def unverified_count(view: NodeView, goal: Goal) -> tuple[Finding, ...]:
+    """What there is to say of a node that meets its goal."""
+    summary = "The kind of device is verified, but not the count"
+    return () if view.expected(goal).exact else (COUNT_UNVERIFIED.finding(summary, node=view.name),)

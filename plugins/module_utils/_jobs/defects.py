@@ -1,0 +1,37 @@
+"""Turn an error that nothing foresaw into a finding, so that the result and its report are not lost to it."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from pathlib import PurePath
+
+from .._rules.registry import Finding, FleetError, rule
+from .context import Context
+
+DEFECT = rule(
+    "unexpected-error",
+    "The collection met something that it was not written for. Nodes in mid-change keep their journal entries.",
+    "Run the same command again, or rollback.yml. If it recurs, report this finding with a bundle from gather.yml.",
+)
+_FRAMES = 4
+
+
+def reporting_defects(job: Callable[[Context], None]) -> Callable[[Context], None]:
+    def guarded(context: Context) -> None:
+        try:
+            job(context)
+        except FleetError:
+            raise
+        except Exception as error:
+            raise FleetError(_finding_for(error)) from None
+
+    return guarded
+
+
+def _finding_for(error: Exception) -> Finding:
+    from .._evidence.masking import mask  # Its patterns are slow to compile.
+
+    frames = traceback.extract_tb(error.__traceback__)[-_FRAMES:]
+    places = [f"{PurePath(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in frames]
+    return DEFECT.finding(f"{type(error).__name__}: {mask(str(error))[:300]}", evidence=places)
