@@ -6,6 +6,8 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 # The links in this folder make the checkout resolve as gpufleet.core.
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/playbooks/collections
+# Bytecode is written on first use, which is far less than all that the tools ship.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test lint pytest demo lab bench docs build clean
 
@@ -18,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/ansible-lint --offline
 
 pytest: .venv/.dev
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist load --maxschedchunk 1
 
 demo: .venv/.lab
 	$(BIN)/python -m tests.demo
@@ -46,5 +48,5 @@ clean:
 
 .venv/.dev: requirements.txt requirements-lab.txt requirements-dev.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
 	touch $@

@@ -6,6 +6,9 @@ prerun: false
 platforms:
   - name: localhost
 ansible:
+  cfg:
+    defaults:
+      internal_poll_interval: 0.02
   executor:
     backend: ansible-playbook
     args:

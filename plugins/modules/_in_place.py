@@ -24,11 +24,6 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: Any task on the local connection goes through it
-  gpufleet.core.gpu_node_info:
-"""
-
 import sys
 
 # A script on standard input has the playbook's folder on its path, where a user's json.py would win.

@@ -21,7 +21,7 @@ class Measured:
 def measure(lab, command, **variables):
     """The command runs with Ansible's default settings, and must succeed."""
     env = environment(lab, **variables)
-    del env["ANSIBLE_PIPELINING"]
+    del env["ANSIBLE_CONFIG"]
     lab.forget_requests()
     with tempfile.TemporaryFile() as output:
         began, peak = time.monotonic(), 0

@@ -34,8 +34,9 @@ def _environment(python: Callable[[], Path], versions: dict[str, str]) -> Path:
     pins = [f"{name}=={version}" for name, version in versions.items()]
 
     def create(prefix: Path) -> None:
-        subprocess.run([python(), "-m", "venv", prefix], check=True)
-        subprocess.run([prefix / "bin" / "python", "-m", "pip", "install", "--quiet", *pins], check=True)
+        subprocess.run([python(), "-m", "venv", "--without-pip", prefix], check=True)
+        pip = [sys.executable, "-m", "pip", "--python", prefix / "bin" / "python"]
+        subprocess.run([*pip, "install", "--quiet", "--no-compile", *pins], check=True)
 
     return _once("venv", (pins, sys.version_info[:2]), create) / "bin"
 

@@ -60,7 +60,8 @@ def environment(lab=None, role=OPERATE, **variables):
     kept = {
         key: value for key, value in os.environ.items() if not key.startswith(("K8S_AUTH_", "ANSIBLE_", "KUBECONFIG"))
     }
-    settings = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1", "ANSIBLE_PIPELINING": "1"}
+    config = Path(__file__).with_name("ansible.cfg")
+    settings = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1", "ANSIBLE_CONFIG": str(config)}
     return kept | settings | ({"KUBECONFIG": str(account(lab, role))} if lab else {}) | variables
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -64,10 +65,15 @@ async def update_node(container: Container, step: str, changes: Mapping[str, str
 
 
 async def read_config(container: Container, name: str, key: str = "config.yaml") -> Any:
-    """One YAML file of a mounted ConfigMap; None if it is missing or broken."""
+    """One YAML file of a mounted ConfigMap; None if it is missing or broken. It is shared, so do not change it."""
     config_map = await container.host.client.find(f"{collection('v1', 'ConfigMap', container.pod.namespace)}/{name}")
+    return _parsed(dig(config_map, "data", key) or "")
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(text: str) -> Any:
     try:
-        return yaml.load(dig(config_map, "data", key) or "", getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     except yaml.YAMLError:
         return None
 
