@@ -19,8 +19,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/ansible-lint --offline
 
+# With a lab for each worker, Go's idle threads would only spin against each other.
 pytest: .venv/.dev
-	$(BIN)/pytest -n $(WORKERS) --dist load --maxschedchunk 1
+	GOMAXPROCS=1 $(BIN)/pytest -n $(WORKERS) --dist load --maxschedchunk 1
 
 demo: .venv/.lab
 	$(BIN)/python -m tests.demo

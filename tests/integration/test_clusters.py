@@ -1,6 +1,7 @@
 """Inventory hosts as clusters."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -14,8 +15,11 @@ SINGLE_RESULT = {"schema", "ok", "cluster", "plan_id", "bundle", "vms", "nodes",
 
 @pytest.fixture
 def other_lab():
+    """It runs beside the shared one, and must leave no process behind."""
     with Lab() as running:
+        pids = running.pids
         yield running
+    assert [pid for pid in pids if Path(f"/proc/{pid}").exists()] == []
 
 
 def inventory(folder, hosts, **common):

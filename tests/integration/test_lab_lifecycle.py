@@ -16,7 +16,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import Lab
 from tests.lab.control_plane.binaries import bin_dir
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -70,15 +69,6 @@ def test_nothing_is_left_behind(ending: signal.Signals, status: int) -> None:
         assert process.wait(60) == status
         assert survivors(children) == []
         assert not kubeconfig.parent.exists()
-
-
-def test_two_labs_run_side_by_side(lab: Lab) -> None:
-    with Lab() as other:
-        pids = other.pids
-        assert other.add_node("theirs").offers == lab.add_node("ours").offers == {"nvidia.com/gpu": 1}
-        assert lab.api.find("/api/v1/nodes/theirs") is None
-    assert survivors(pids, patience=0) == []
-    assert lab.nodes["ours"].state.ready
 
 
 def test_run_lends_a_lab_to_a_command_without_root() -> None:

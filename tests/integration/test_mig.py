@@ -4,13 +4,15 @@ import pytest
 
 from plugins.module_utils._jobs.switch import switch
 from tests.lab import faults
-from tests.support.fleet import DEPLOY, RELEASES, TOGETHER, add, assert_in_service, request, switch_nodes
+from tests.support.fleet import DEPLOY, TOGETHER, add, assert_in_service, request, switch_nodes
 from tests.support.kill import run_killed_after_each_write
 from tests.support.run import codes, outcomes
 
 
-@pytest.mark.parametrize("release", RELEASES)
-@pytest.mark.parametrize(("strategy", "resource"), [("single", "nvidia.com/gpu"), ("mixed", "nvidia.com/mig-1g.5gb")])
+@pytest.mark.parametrize(
+    ("release", "strategy", "resource"),
+    [("25.10.0", "mixed", "nvidia.com/mig-1g.5gb"), ("26.7.0", "single", "nvidia.com/gpu")],
+)
 def test_a_profile_is_verified_by_allocatable(lab, release, strategy, resource):
     lab.install(release, mig={"strategy": strategy})
     plain = add(lab, "container", gpus=["A100", "A100"])

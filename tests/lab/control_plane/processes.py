@@ -32,7 +32,7 @@ class Processes:
 
     def start(self, program: Path, arguments: Sequence[str]) -> None:
         # Collecting garbage less often trades some memory for CPU, which several labs have to share.
-        environment = {"PATH": os.defpath, "GOGC": "300"}
+        environment = {"PATH": os.defpath, "GOGC": "300", "GOMAXPROCS": os.environ.get("GOMAXPROCS", "")}
         with self._log(program.name).open("ab") as log:
             self._children[program.name] = subprocess.Popen(
                 [program, *arguments],

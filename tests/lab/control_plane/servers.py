@@ -147,6 +147,7 @@ class ControlPlane:
             advertise_client_urls=clients,
             listen_peer_urls="http://127.0.0.1:0",
             unsafe_no_fsync="true",
+            backend_batch_interval="5s",
             heartbeat_interval=50,
             election_timeout=250,
             quota_backend_bytes=8 << 30,

@@ -132,11 +132,18 @@ class _Operator:
         wanted, existing = {key_of(ds): ds for ds in rendered}, self._operands()
         outdated = [ds for key, ds in wanted.items() if _hash(existing.get(key)) != _hash(ds)]
         await asyncio.gather(*(self.client.delete(path_of(existing[key])) for key in existing.keys() - wanted.keys()))
-        for written in await asyncio.gather(*(self.client.overwrite(ds, MANAGER) for ds in outdated)):
+        for written in await asyncio.gather(*map(self._write_daemonset, outdated)):
             await self.cluster.daemonsets.catch_up(written)
         await self.cluster.daemonsets.changed.until(lambda: self._operands().keys() <= wanted.keys(), timeout=5)
         if policy:
             self.cluster.note_rendered(self.release, self.namespace, policy)
+
+    async def _write_daemonset(self, daemonset: Object) -> Object:
+        """With no managed fields, which the server would otherwise work out again for each of its many statuses."""
+        written = await self.client.overwrite(daemonset, MANAGER)
+        if not written["metadata"].get("managedFields"):
+            return written
+        return await self.client.patch(path_of(written), {"metadata": {"managedFields": [{}]}})
 
     async def _report(self) -> None:
         """`ready` says only that no DaemonSet has an unavailable pod."""
