@@ -38,7 +38,8 @@ def test_a_nodes_own_condition_refuses_only_that_node(lab):
     down, tainted = add(lab, "container"), add(lab, "container")
     down.inject(faults.NotReady())
     down.wait_for(lambda n: not n.ready)
-    lab.api.patch(f"/api/v1/nodes/{tainted.name}", {"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}})
+    taint = {"key": "node.kubernetes.io/maintenance", "effect": "NoSchedule"}
+    lab.api.patch(f"/api/v1/nodes/{tainted.name}", {"spec": {"taints": [taint]}})
     refused = {
         with_pod: "pod workloads/trainer",
         with_vm: "VM workloads/desktop",

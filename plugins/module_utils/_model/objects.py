@@ -15,6 +15,11 @@ from .names import Operand
 Raw = Mapping[str, Any]
 
 _OPERAND_BY_LABEL = {operand.label: operand for operand in Operand}
+# Kubernetes adds these to a DaemonSet's pods. Other keys under its prefix are taints like any other.
+_TOLERATED_BY_EVERY_DAEMONSET = frozenset(
+    f"node.kubernetes.io/{name}"
+    for name in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+)
 _FAILING_REASONS = frozenset(
     {
         "CrashLoopBackOff",
@@ -70,7 +75,12 @@ class Taint:
     value: str
     effect: str
 
-    def tolerated_by(self, toleration: Raw) -> bool:
+    def keeps_off(self, daemonset: DaemonSet) -> bool:
+        if self.effect == "PreferNoSchedule" or self.key in _TOLERATED_BY_EVERY_DAEMONSET:
+            return False
+        return not any(map(self._tolerated_by, daemonset.tolerations))
+
+    def _tolerated_by(self, toleration: Raw) -> bool:
         if toleration.get("effect") not in (None, "", self.effect) or toleration.get("key") not in (None, "", self.key):
             return False
         return toleration.get("operator") == "Exists" or toleration.get("value", "") == self.value

@@ -180,10 +180,7 @@ def _taints(view: NodeView, goal: Goal) -> Iterator[Finding]:
     needed = (names.GPU_OWNER[goal.mode], *view.policy.essential_operands(goal.mode))
     daemonsets = [each for each in view.snapshot.daemonsets.values() if each.operand in needed]
     for taint in view.node.taints:
-        # Kubernetes makes every DaemonSet tolerate the taints that it sets itself.
-        if taint.effect == "PreferNoSchedule" or taint.key.startswith("node.kubernetes.io/"):
-            continue
-        if blocked := [each.name for each in daemonsets if not any(map(taint.tolerated_by, each.tolerations))]:
+        if blocked := [each.name for each in daemonsets if taint.keeps_off(each)]:
             yield TAINTED.finding(f"It has the taint {taint.key}:{taint.effect}", node=view.name, evidence=blocked)
 
 

@@ -8,6 +8,7 @@ import yaml
 from plugins.module_utils._model.catalog import CARDS, board_of
 from plugins.module_utils._model.journal import Goal
 from plugins.module_utils._model.names import Mode
+from plugins.module_utils._model.objects import DaemonSet, Taint
 from plugins.module_utils._model.profiles import ProfileError, mig_profiles, vgpu_profiles
 from plugins.module_utils._plan.node_facts import node_facts
 from plugins.module_utils._rules.refusals import node_refusals
@@ -148,3 +149,20 @@ def test_nvidias_default_mig_profiles_are_read():
     raw = yaml.safe_load((UPSTREAM / "25.10.0" / "default-mig-parted-config.yaml").read_text())
 
     assert mig_profiles(raw["data"]["config.yaml"])["all-1g.5gb.me"][0].devices == {"mig-1g.5gb.me": 1}
+
+
+@pytest.mark.parametrize(
+    ("key", "effect", "keeps_off"),
+    [
+        ("node.kubernetes.io/unschedulable", "NoSchedule", False),
+        ("node.kubernetes.io/disk-pressure", "NoSchedule", False),
+        ("node.kubernetes.io/network-unavailable", "NoSchedule", True),
+        ("node.kubernetes.io/out-of-service", "NoExecute", True),
+        ("node.kubernetes.io/maintenance", "NoSchedule", True),
+        ("nvidia.com/gpu", "NoSchedule", False),
+        ("nvidia.com/gpu", "NoExecute", True),
+        ("team", "PreferNoSchedule", False),
+    ],
+)
+def test_which_taints_keep_an_operand_off(key, effect, keeps_off):
+    assert Taint(key, "", effect).keeps_off(DaemonSet.parse(objects.daemonset("driver"))) is keeps_off

@@ -206,12 +206,7 @@ def _absent(case: Case) -> Iterator[Finding]:
 
 def _untolerated(case: Case, daemonset: DaemonSet) -> list[str]:
     return [
-        f"taint {taint.key}={taint.value}:{taint.effect}"
-        for taint in case.node.taints
-        # A DaemonSet's pods tolerate Kubernetes' own taints without saying so.
-        if taint.effect != "PreferNoSchedule"
-        and not taint.key.startswith("node.kubernetes.io/")
-        and not any(map(taint.tolerated_by, daemonset.tolerations))
+        f"taint {taint.key}={taint.value}:{taint.effect}" for taint in case.node.taints if taint.keeps_off(daemonset)
     ]
 
 
