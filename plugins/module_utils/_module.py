@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Job = Callable[["Context"], None]
 Spec = dict[str, dict[str, Any]]
 
+_OLDEST_PYTHON = (3, 11)
 _LIBRARIES = {"yaml": "PyYAML", "kubernetes": "kubernetes", "openshift": "openshift"}
 
 
@@ -64,7 +66,10 @@ UPGRADE = loose("driver_version", "vgpu_manager_version", "kernel_module_type", 
 
 
 def missing_library() -> str | None:
-    """Ansible's usual message for the first required package that is not installed."""
+    """Ansible's usual message for the first required package that is not installed, unless Python is too old."""
+    if sys.version_info[:2] < _OLDEST_PYTHON:
+        needed = ".".join(map(str, _OLDEST_PYTHON))
+        return f"{sys.executable} is older than Python {needed}. Set ansible_python_interpreter to a newer one."
     return next((missing_required_lib(package) for name, package in _LIBRARIES.items() if not find_spec(name)), None)
 
 

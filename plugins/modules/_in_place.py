@@ -33,13 +33,13 @@ import io
 import json
 import runpy
 from types import ModuleType
+from typing import Any
 
 # The marker makes this what Ansible calls a JSONARGS module: it fills the arguments in, and packs nothing.
 _REQUEST = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 
 
-def main() -> None:
-    request = json.loads(_REQUEST)
+def start(request: dict[str, Any]) -> None:
     for name, folder in request["packages"].items():
         sys.modules[name] = package = ModuleType(name)
         package.__path__, package.__file__ = [folder], f"{folder}/__init__.py"
@@ -52,4 +52,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        start(json.loads(_REQUEST))
+    except Exception as error:  # As Ansible's own wrapper does: a message, and no traceback.
+        print(json.dumps({"failed": True, "msg": f"The module failed under {sys.executable}: {error}"}))
+        sys.exit(1)

@@ -42,3 +42,20 @@ def test_arguments_environment_and_check_mode_arrive_whole(lab, tmp_path, keywor
     assert node.offers == OFFERS["vm-passthrough"]
     assert f"{node.name}: cordoned" in played.output
     assert f"/plugins/modules/{file}" in played.output
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "message"),
+    [
+        ("sys.version_info = (3, 10, 0, 'final', 0)", "is older than Python 3.11"),
+        ("sys.modules['gpufleet_plugins.module_utils._io.console'] = None", "The module failed under"),
+    ],
+)
+def test_a_module_that_cannot_start_says_why_with_no_traceback(tmp_path, sabotage, message):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys\n{sabotage}\n")
+    task = {"gpufleet.core.gpu_node_info": {}, "environment": {"PYTHONPATH": str(tmp_path)}}
+    (tmp_path / "site.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))
+
+    played = run_playbook(tmp_path / "site.yml", None, env={"KUBECONFIG": str(tmp_path / "none")})
+
+    assert (played.status, message in played.output, "Traceback" in played.output) == (2, True, False), played.output
