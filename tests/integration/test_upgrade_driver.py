@@ -137,6 +137,18 @@ def test_after_a_failed_canary_the_upgrade_controller_drains_no_other_node(lab, 
     assert (lab.harm, leftovers(lab)) == ([], [])
 
 
+def test_an_upgrade_controller_whose_policy_would_strand_a_node_is_not_given_one(lab):
+    lab.install(**NO_SANDBOX, driver={"upgradePolicy": {"podDeletion": None}})
+    node = lab.add_node(timing=QUICK)
+    node.wait_for(lambda state: state.labels.get(labels.UPGRADE_STATE) == "upgrade-done")
+
+    assert outcomes(upgrade(lab)) == {"gpu-1": "changed"}
+
+    node.wait_for(lambda state: state.labels.get(labels.UPGRADE_STATE) == "upgrade-done")
+    assert "cordon-required" not in node.history.values("label", labels.UPGRADE_STATE)
+    assert (tag_of(node), node.cordoned, leftovers(lab)) == (NEW, False, [])
+
+
 def test_only_the_nvidia_driver_of_the_selected_nodes_is_changed(lab):
     for pool in ("a", "b"):
         lab.add_nvidia_driver(pool, version=OLD, nodeSelector={"pool": pool})

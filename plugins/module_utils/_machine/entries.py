@@ -55,8 +55,11 @@ def looks_touched(entry: Entry, view: NodeView) -> bool:
 
 
 def labels_as_found(entry: Entry, view: NodeView) -> bool:
-    turned_off = any(_we_turned_off(label, entry, view) for label in (names.OPERANDS_SWITCH, HELD_LABEL))
-    return not turned_off and not view.label_gaps(entry.goal)
+    return not operands_held_off(entry, view) and not view.label_gaps(entry.goal)
+
+
+def operands_held_off(entry: Entry, view: NodeView) -> bool:
+    return any(_we_turned_off(label, entry, view) for label in (names.OPERANDS_SWITCH, HELD_LABEL))
 
 
 def _we_turned_off(label: str, entry: Entry, view: NodeView) -> bool:

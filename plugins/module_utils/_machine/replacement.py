@@ -13,6 +13,7 @@ from .._rules.failures import OPERAND_KEEPS_FAILING, REVERTED
 from .._rules.faults.upgrades import UPGRADE_FAILED
 from . import operands
 from .actions import DeletePod, PatchNode, differing
+from .entries import operands_held_off
 from .mode_change import MOST_RESTARTS, change_mode, old_pods_remain
 from .step import Look, Stage, Step
 
@@ -37,14 +38,8 @@ def replace_pods(look: Look) -> Step:
         look = look.remember(stage=Stage.SETTLE)
     step = change_mode(look)
     # A node that was broken before the upgrade cannot be asked to work after its undoing.
-    as_found = options["undo"] and not look.entry.before.working and _is_started(look)
+    as_found = options["undo"] and not look.entry.before.working and not operands_held_off(look.entry, view)
     return _finish(look, outdated) if step.verified or as_found else step
-
-
-def _is_started(look: Look) -> bool:
-    view = look.view
-    ours = (names.OPERANDS_SWITCH, Operand.VGPU_DEVICE_MANAGER.label)
-    return not any(view.labels.get(label) == names.OFF != look.entry.before.labels.get(label) for label in ours)
 
 
 def _is_new(look: Look, pod: Pod) -> bool:
@@ -76,7 +71,12 @@ def _steer(look: Look, outdated: list[Pod]) -> Step | None:
         action = PatchNode(view.name, labels, differing(view.node.annotations, {names.SKIP_IS_OURS: None}))
         return look.do("handing it to the upgrade controller", action, destructive=True)
     if state not in _CONTROLLER_AT_REST:
-        return look.remember(applies=1).wait(f"the upgrade controller is at {state}")
+        look = look.remember(applies=1)
+        if not (held or driver in outdated or view.gaps(look.goal)):
+            # It does not watch pods, and would next look in two minutes. Any label wakes it, and this one is harmless.
+            action = PatchNode(view.name, {names.UPGRADE_SKIP: names.ON}, {names.SKIP_IS_OURS: names.ON})
+            return look.do("waking the upgrade controller", action, destructive=False)
+        return look.wait(f"the upgrade controller is at {state}")
     if state == names.UPGRADE_FAILED and look.memory.applies:
         return look.fail(UPGRADE_FAILED.finding("The upgrade controller gave up on it", node=view.name))
     if driver in outdated:

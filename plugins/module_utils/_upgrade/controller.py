@@ -21,6 +21,13 @@ def manages(view: NodeView) -> bool:
     return view.mode is Mode.CONTAINER and names.UPGRADE_STATE in view.labels
 
 
+def can_replace(view: NodeView) -> bool:
+    """With no podDeletion in its policy, the controller takes a node as far as that step and stops there for good."""
+    policy, operator = view.policy, view.snapshot.operator
+    has_defaults = policy.get("driver", "useNvidiaDriverCRD") and operator.at_least(names.DRIVERS_HAVE_UPGRADE_POLICY)
+    return manages(view) and bool(has_defaults or policy.get("driver", "upgradePolicy", "podDeletion") is not None)
+
+
 def may_manage(view: NodeView) -> bool:
     """Also if it has not labelled the node yet, or if the next operator would take it on."""
     policy = view.policy

@@ -107,7 +107,7 @@ def _entry(upgrade: Upgrade, view: NodeView) -> Entry:
         view.current_goal,
         operands=_operands(upgrade, view),
         version=version_due(view.snapshot, upgrade, source_for(view)),
-        steered=controller.manages(view) or bool(earlier and earlier.options["steered"]),
+        steered=controller.can_replace(view) or bool(earlier and earlier.options["steered"]),
         retry=earlier is not None,
         undo=upgrade.undoing,
     )

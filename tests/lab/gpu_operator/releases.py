@@ -44,6 +44,7 @@ class Release:
 
         manager = operand("k8s-driver-manager", None)
         upgrades = {"autoUpgrade": True, "maxParallelUpgrades": 1, "maxUnavailable": "25%", "drain": {"enable": False}}
+        upgrades["podDeletion"] = {"force": False, "timeoutSeconds": 300, "deleteEmptyDir": False}
         mig_config = {"default": "all-disabled"} | ({} if self.from_26_7 else {"name": "default-mig-parted-config"})
         return {
             "operator": {"runtimeClass": "nvidia"},

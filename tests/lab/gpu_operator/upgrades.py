@@ -40,7 +40,7 @@ REVISION = "controller-revision-hash"
 def policy_of(spec: Object, release: Release) -> Object | None:
     """None if the controller is off. From 26.7, NVIDIADrivers have it on by default, sandbox workloads or not."""
     if release.from_26_7 and dig(spec, "driver", "useNvidiaDriverCRD"):
-        return {"autoUpgrade": True, "maxParallelUpgrades": 1, "maxUnavailable": "25%"}
+        return {"autoUpgrade": True, "maxParallelUpgrades": 1, "maxUnavailable": "25%", "podDeletion": {}}
     policy = dig(spec, "driver", "upgradePolicy") or {}
     return policy if policy.get("autoUpgrade") and not dig(spec, "sandboxWorkloads", "enabled") else None
 
@@ -82,6 +82,8 @@ class UpgradeController:
         managed = await self._build_state()
         slots = _free_slots(policy, managed)
         for each in managed:
+            if each.state == POD_DELETION and policy.get("podDeletion") is None:
+                continue  # "pod deletion spec should not be empty", at every pass.
             if each.state != REQUIRED:
                 await self._advance(each)
             elif labels_of(each.node).get(labels.UPGRADE_SKIP) != "true" and (slots > 0 or each.cordoned):

@@ -8,6 +8,8 @@ from plugins.module_utils._jobs.context import Context
 from plugins.module_utils._jobs.upgrade import upgrade_driver, upgrade_operator
 from plugins.module_utils._jobs.upgrading.conductor import is_complete
 from plugins.module_utils._machine.changes import CHANGES, UPGRADE
+from plugins.module_utils._machine.entries import open_entry
+from plugins.module_utils._machine.step import Look, Memory
 from plugins.module_utils._model.revisions import version_in
 from plugins.module_utils._model.view import NodeView
 from plugins.module_utils._operands.policy_edit import judge_edit, patched, removals
@@ -170,3 +172,23 @@ def test_the_progress_line_names_the_version():
     upgrade = upgrade_to(view.snapshot, Request(driver_version="580.105.08"))
     entry = nodes.judge(upgrade, Settings.parse({}, NOW), view).entry
     assert CHANGES[UPGRADE].title(entry) == "upgrading to version 580.105.08"
+
+
+@pytest.mark.parametrize(
+    ("usable", "woken_before", "wakes"), [(True, False, True), (False, False, False), (True, True, False)]
+)
+def test_the_upgrade_controller_is_woken_once_when_the_node_works_again(usable, woken_before, wakes):
+    cluster = cluster_of("container")
+    cluster.label("gpu-1", {"gpu-driver-upgrade-state": "pod-restart-required"})
+    cluster.label("gpu-1", {"gpu-driver-upgrade.skip": "true"} if woken_before else {})
+    if not usable:
+        del cluster.kinds["pods"]["nvidia-operator-validator-gpu-1"]
+    snapshot = cluster.snapshot()
+    view = NodeView(snapshot, snapshot.nodes["gpu-1"])
+    options = {"operands": ["driver"], "version": None, "steered": True, "retry": False, "undo": False}
+    entry = open_entry(view, "upgrade", UPGRADE, view.current_goal, **options)
+
+    step = CHANGES[UPGRADE].step(Look(view, entry, Memory(), NOW, 0, 1200))
+
+    assert (step.action is not None, step.destructive, step.verified) == (wakes, False, False)
+    assert not wakes or step.action.labels == {"nvidia.com/gpu-driver-upgrade.skip": "true"}
