@@ -9,15 +9,21 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/playbooks/collections
 # Bytecode is written on first use, which is far less than all that the tools ship.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test lint pytest demo lab bench docs build clean
+.PHONY: test lint lint-python lint-yaml pytest demo lab bench docs build clean
 
-test: lint pytest
+# The quick checks fail first. ansible-lint leaves a core idle, so it runs beside the tests.
+test: lint-python
+	$(MAKE) --no-print-directory -j2 lint-yaml pytest
 
-lint: .venv/.dev
+lint: lint-python lint-yaml
+
+lint-python: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/ansible-lint --offline
+
+lint-yaml: .venv/.dev
+	PYTHONPATH=$(CURDIR)/tests/support/startup $(BIN)/ansible-lint --offline
 
 # With a lab for each worker, Go's idle threads would only spin against each other.
 pytest: .venv/.dev

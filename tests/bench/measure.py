@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.run import environment
+from tests.support.run import FRUGAL, environment
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,7 @@ class Measured:
 
 def measure(lab, command, **variables):
     """The command runs with Ansible's default settings, and must succeed."""
-    env = environment(lab, **variables)
-    del env["ANSIBLE_CONFIG"]
+    env = {name: value for name, value in environment(lab, **variables).items() if name not in FRUGAL}
     lab.forget_requests()
     with tempfile.TemporaryFile() as output:
         began, peak = time.monotonic(), 0

@@ -26,7 +26,10 @@ SERVERS_AND_WARDEN = 5
 @contextlib.contextmanager
 def lab_process() -> Iterator[tuple[subprocess.Popen[str], Path]]:
     with subprocess.Popen(
-        [sys.executable, "-m", "tests.lab", "up"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-m", "tests.lab", "up", "--nodes", "solo:vm-passthrough"],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        text=True,
     ) as process:
         try:
             line = next(line for line in process.stdout if line.startswith("export KUBECONFIG="))

@@ -18,6 +18,9 @@ from tests.support.accounts import OPERATE, account, role_for
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
 WITH_COLLECTION = {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "playbooks" / "collections")}
+# These only spare the processor, which several labs share. The benchmark does without them.
+_STARTUP = Path(__file__).with_name("startup")
+FRUGAL = {"ANSIBLE_CONFIG": str(_STARTUP / "ansible.cfg"), "PYTHONPATH": str(_STARTUP)}
 
 
 class Transcript(Console):
@@ -60,8 +63,7 @@ def environment(lab=None, role=OPERATE, **variables):
     kept = {
         key: value for key, value in os.environ.items() if not key.startswith(("K8S_AUTH_", "ANSIBLE_", "KUBECONFIG"))
     }
-    config = Path(__file__).with_name("ansible.cfg")
-    settings = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1", "ANSIBLE_CONFIG": str(config)}
+    settings = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1"} | FRUGAL
     return kept | settings | ({"KUBECONFIG": str(account(lab, role))} if lab else {}) | variables
 
 
